@@ -48,7 +48,7 @@ if(TARGET_X86)
   set(avx2 -mavx2 -mfma -mbmi -mbmi2 -mpopcnt -ffp-contract=fast)
   add_kernels(avx2 ${avx2})
   add_kernels(avx512 ${avx2} -mavx512f -mavx512dq -mavx512bw -mavx512vl -mavx512vbmi
-    -mprefer-vector-width=512)
+    -mavx512vnni -mprefer-vector-width=512)
   # GCC 12's own AVX-512 headers set off these warnings.
   target_compile_options(kernels_avx512 PRIVATE
     $<$<CXX_COMPILER_ID:GNU>:-Wno-uninitialized -Wno-maybe-uninitialized>)

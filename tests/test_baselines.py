@@ -1,5 +1,7 @@
 """MaxEntLDL, CPNN, LDSVR and BCLDL solve the problems that they state."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -10,7 +12,7 @@ from hashldl import BCLDL, CPNN, LDSVR, MaxEntLDL, TwoStepLDL, datasets, metrics
 from hashldl.codes import unpack
 from hashldl.evaluation import compare
 from hashldl.ldl import cpnn
-from reference.regression import multi_output_svr
+from reference.regression import cpnn_loss, multi_output_svr
 from samples import labelled_rows
 
 
@@ -35,12 +37,16 @@ def test_maximum_entropy_recovers_an_exact_model(solver):
     assert_allclose(MaxEntLDL(solver, alpha=0).fit(X, D).predict(X), D, atol=0.01)
 
 
-def test_cpnn_gradient_matches_finite_differences():
+@pytest.mark.parametrize("size", [1, 30])
+def test_cpnn_gradient_matches_finite_differences(kernel, size):
     X, D = labelled_rows(30, 3)
-    rows = cpnn._Rows(X, D, np.log(D.mean(axis=0)), 1)
-    network = np.random.default_rng(0).standard_normal((5, 4))
+    X, log_prior = X.astype(np.float32), np.log(D.mean(axis=0))
+    network = np.random.default_rng(0).standard_normal((5, 4), np.float32)
+    network[:-1] *= size
+    rows, loss = cpnn._Rows(X, D, log_prior, 1), partial(cpnn_loss, X, D, log_prior)
     nudges = 1e-6 * np.eye(network.size).reshape(-1, *network.shape)
-    slopes = [(rows.loss(network + it) - rows.loss(network - it)) / 2e-6 for it in nudges]
+    slopes = [(loss(network + it) - loss(network - it)) / 2e-6 for it in nudges]
+    assert rows.loss(network) == pytest.approx(loss(network.astype(float)), abs=1e-5)
     assert_allclose(rows.gradient(network).ravel() / len(X), slopes, atol=1e-5)
 
 

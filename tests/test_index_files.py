@@ -50,7 +50,7 @@ def test_a_file_keeps_nothing_of_a_removed_code(tmp_path):
     index.add(codes.pack(bits))
     index.remove(50)
     index.save(tmp_path / "index")
-    (blocks,) = hashldl.load(tmp_path / "index")._rows.store.blocks()
+    (blocks,) = hashldl.load(tmp_path / "index")._contents.blocks()
     assert not blocks[:, :64].any()
 
 

@@ -1,4 +1,4 @@
-"""Both ways that AA-kNN averages give the definition's result, ties included."""
+"""Both ways that AA-kNN searches give the definition's result, ties included."""
 
 import numpy as np
 import pytest
@@ -9,11 +9,11 @@ from hashldl.ldl import knn
 from samples import labelled_rows
 
 
-@pytest.mark.parametrize("max_direct_rows", [0, 4096])
+@pytest.mark.parametrize("rows_per_corner", [1, 4096])
 @pytest.mark.parametrize("step", [1, 1 / 64])
 @pytest.mark.parametrize("k", [1, 7, 300])
-def test_ties_share_the_remaining_weight(max_direct_rows, step, k, monkeypatch):
-    monkeypatch.setattr(knn, "_MAX_DIRECT_ROWS", max_direct_rows)
+def test_ties_share_the_remaining_weight(rows_per_corner, step, k, monkeypatch):
+    monkeypatch.setattr(knn, "_TREE_ROWS_PER_CORNER", rows_per_corner)
     X, D = labelled_rows(300, 3)
     X = np.round(X / step)
     distances = np.square(X[:50, None] - X).sum(axis=2)

@@ -158,7 +158,7 @@ def test_vectors_are_copied_unless_shared(tmp_path):
     np.save(tmp_path / "Q.npy", Q)
     mapped = np.load(tmp_path / "Q.npy", mmap_mode="r")
     ids = index.add(mapped, copy=False)
-    assert np.shares_memory(index._rows.vectors.segments[-1], mapped)
+    assert np.shares_memory(index._contents.vectors.segments[-1], mapped)
     assert_array_equal(index.search(Q, 1), (np.zeros((60, 1)), ids[:, None]))
 
 

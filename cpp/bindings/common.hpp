@@ -49,20 +49,31 @@ Array<T> zeros(std::initializer_list<size_t> shape) {
   return array;
 }
 
+inline void check_signals() {
+  const py::gil_scoped_acquire gil;
+  if (PyErr_CheckSignals() != 0) throw py::error_already_set();
+}
+
 // Calls job(workers) with the GIL released. Ctrl-C cancels it.
 template <class Job>
 auto without_gil(size_t n_threads, const Job& job) {
-  Workers workers(n_threads, [] {
-    const py::gil_scoped_acquire gil;
-    if (PyErr_CheckSignals() != 0) throw py::error_already_set();
-  });
+  Workers workers(n_threads, check_signals);
   const py::gil_scoped_release released;
+  return job(workers);
+}
+
+// Regaining the GIL from a busy thread takes milliseconds, so a brief job keeps it.
+template <class Job>
+auto without_gil_unless(bool is_brief, size_t n_threads, const Job& job) {
+  if (!is_brief) return without_gil(n_threads, job);
+  Workers workers(1);
   return job(workers);
 }
 
 void bind_graph_passes(py::module_& module);
 void bind_averaging(py::module_& module);
-void bind_ids(py::module_& module);
+void bind_curves(py::module_& module);
+void bind_contents(py::module_& module);
 void bind_search(py::module_& module);
 void bind_sign_pass(py::module_& module);
 void bind_vectors(py::module_& module);

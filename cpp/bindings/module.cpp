@@ -14,8 +14,9 @@ PYBIND11_MODULE(_core, module) {
 
   bind_graph_passes(module);
   bind_averaging(module);
-  bind_ids(module);
+  bind_contents(module);
   bind_search(module);
   bind_sign_pass(module);
+  bind_curves(module);
   bind_vectors(module);
 }

@@ -1,6 +1,7 @@
 #include "train/sign_pass.hpp"
 
 #include "bindings/rows.hpp"
+#include "core/row_window.hpp"
 
 namespace hashldl {
 namespace {
@@ -108,6 +109,22 @@ bool pack(const py::array& values, Array<uint64_t> codes) {
   return without_gil(1, [&](Workers& workers) { return pack_signs(rows, n_bits, workers, out); });
 }
 
+py::array in_c_order(const py::array& X) {
+  const Rows rows = rows_of(X, kAnySize);
+  if (!rows.column_step) return X;
+  py::array copy(X.dtype(), {X.shape(0), X.shape(1)});
+  char* out = static_cast<char*>(copy.mutable_data());
+  const size_t n_features = X.shape(1), row_bytes = copy.strides(0);
+  without_gil(1, [&](Workers& workers) {
+    for (size_t first = 0; first < rows.n_rows; first += RowWindow::kRows) {
+      workers.check_cancelled();
+      row_kernels().to_c_order(rows, first, std::min(RowWindow::kRows, rows.n_rows - first),
+                               n_features, out + first * row_bytes);
+    }
+  });
+  return copy;
+}
+
 Array<double> summarise(const py::array& X, size_t n_threads) {
   const Rows rows = rows_of(X, kAnySize);
   const size_t n_features = X.shape(1);
@@ -123,6 +140,7 @@ Array<double> summarise(const py::array& X, size_t n_threads) {
 void bind_sign_pass(py::module_& module) {
   using py::arg;
   module.def("pack_signs", pack, arg("values"), arg("codes").noconvert());
+  module.def("in_c_order", in_c_order);
   module.def("summarise_columns", summarise);
   py::class_<Weights>(module, "Weights").def(py::init(&make_weights));
   // Outputs are marked noconvert: a converted copy would swallow the result.

@@ -1,6 +1,7 @@
 // Encoding vectors as additive codes, and searching with vectors as queries.
 #include "bindings/rows.hpp"
 #include "bindings/search.hpp"
+#include "search/nearest.hpp"
 #include "search/rerank.hpp"
 #include "search/weight_queries.hpp"
 #include "train/best_signs.hpp"
@@ -56,28 +57,31 @@ std::vector<Hit> marked_rows(size_t n_rows, const uint64_t* mask) {
   return rows;
 }
 
-// Returns distances and rows.
-py::tuple search_by_weights(const BlockStore& store, const Array<float>& weights,
+// Returns distances and ids.
+py::tuple search_by_weights(const Contents& contents, const Array<float>& weights,
                             const Array<float>& levels, size_t k, const Mask& mask,
                             const Rerank& rerank, size_t n_threads) {
+  const BlockStore& store = contents.store;
   require_shape(weights, {kAnySize, kAnySize}, "weights");
   require_shape(levels, {256}, "levels");
   const size_t n_queries = weights.shape(0), n_bits = weights.shape(1);
   require(store.arrangement() == Arrangement::kBytes && n_bits > 0 && n_bits <= kMaxSigns &&
               store.n_bits() > n_bits,
           "the weights do not match the codes");
-  const size_t n_candidates = check_mask(store, mask);
+  const Candidates candidates = candidates_of(contents, mask);
+  const size_t n_candidates = candidates.count;
   k = std::min(k, n_candidates);
   check_results(n_queries * k);
   const Reranker* reranker = rerank ? &std::get<0>(*rerank).reranker : nullptr;
   Rows vectors{};
   if (rerank) {
     vectors = rows_of(std::get<1>(*rerank), reranker->n_features());
+    require(!vectors.column_step, "the queries must be C-ordered");
     require(reranker->n_rows() == store.n_rows() && vectors.n_rows == n_queries,
             "the vectors do not match the codes");
   }
   const size_t depth = rerank ? std::clamp(std::get<2>(*rerank), k, n_candidates) : k;
-  const uint64_t* marks = mask ? mask->data() : nullptr;
+  const uint64_t* marks = candidates.mask;
 
   auto distance_array = new_array<double>({n_queries, k});
   auto row_array = new_array<int64_t>({n_queries, k});
@@ -107,19 +111,45 @@ py::tuple search_by_weights(const BlockStore& store, const Array<float>& weights
          workers, deliver);
   };
   if (k) without_gil(n_threads, search);
+  for (int64_t& row : std::span(rows, n_queries * k)) row = contents.ids.id_of(row);
   return py::make_tuple(distance_array, row_array);
 }
 
-Array<float> find_best_signs(const Array<float>& targets, const Array<float>& couplings,
-                             size_t n_sweeps, size_t n_steps, size_t n_threads) {
-  require_shape(targets, {kAnySize, kAnySize}, "targets");
-  const size_t n_rows = targets.shape(0), n_bits = targets.shape(1);
+// Returns distances, rows, and whether all distances were finite.
+py::tuple search_exactly(const py::array& base, const py::array& queries, const std::string& metric,
+                         size_t k, size_t n_threads) {
+  const Rows base_rows = rows_of(base, kAnySize), query_rows = rows_of(queries, base.shape(1));
+  const size_t n_features = base.shape(1);
+  require(n_features > 0 && n_features <= kMaxScreenedFeatures && k > 0 && k <= base_rows.n_rows,
+          "k or the number of features is out of range");
+  check_results(query_rows.n_rows * k);
+  auto distance_array = new_array<double>({query_rows.n_rows, k});
+  auto row_array = new_array<int64_t>({query_rows.n_rows, k});
+  double* distances = distance_array.mutable_data();
+  int64_t* rows = row_array.mutable_data();
+  const bool finite = without_gil(n_threads, [&](Workers& workers) {
+    return find_nearest(base_rows, query_rows, n_features, metric_named(metric), k, workers,
+                        distances, rows);
+  });
+  return py::make_tuple(distance_array, row_array, finite);
+}
+
+SignSearch make_sign_search(const Array<float>& couplings) {
+  require_shape(couplings, {kAnySize, kAnySize}, "couplings");
+  const size_t n_bits = couplings.shape(0);
   require(n_bits > 0 && n_bits <= kMaxSigns, "n_bits is out of range");
   require_shape(couplings, {n_bits, n_bits}, "couplings");
-  auto values = new_array<float>({n_rows, n_bits});
+  return {couplings.data(), n_bits};
+}
+
+Array<float> best_signs(const SignSearch& search, const Array<float>& targets, size_t n_sweeps,
+                        size_t n_steps, size_t n_threads) {
+  require_shape(targets, {kAnySize, search.n_bits()}, "targets");
+  const size_t n_rows = targets.shape(0);
+  auto values = new_array<float>({n_rows, search.n_bits()});
   float* out = values.mutable_data();
   without_gil(n_threads, [&](Workers& workers) {
-    best_signs(targets.data(), n_rows, couplings.data(), n_bits, {n_sweeps, n_steps}, workers, out);
+    search.best_signs(targets.data(), n_rows, {n_sweeps, n_steps}, workers, out);
   });
   return values;
 }
@@ -130,7 +160,10 @@ void bind_vectors(py::module_& module) {
   py::class_<KeptVectors>(module, "KeptVectors")
       .def(py::init<std::vector<py::array>, size_t, const std::string&>());
   module.def("search_by_weights", search_by_weights);
-  module.def("best_signs", find_best_signs);
+  module.def("find_nearest", search_exactly);
+  py::class_<SignSearch>(module, "SignSearch")
+      .def(py::init(&make_sign_search))
+      .def("best_signs", best_signs);
 }
 
 }  // namespace hashldl

@@ -21,7 +21,7 @@ std::vector<SimdLevel> supported() {
     levels.push_back(SimdLevel::kAvx2);
     if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
         __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vl") &&
-        __builtin_cpu_supports("avx512vbmi")) {
+        __builtin_cpu_supports("avx512vbmi") && __builtin_cpu_supports("avx512vnni")) {
       levels.push_back(SimdLevel::kAvx512);
     }
   }

@@ -33,7 +33,7 @@ class Workers {
   size_t max_threads_;
   std::function<void()> poll_;
   std::thread::id caller_ = std::this_thread::get_id();
-  Clock::time_point last_poll_ = Clock::now();
+  Clock::time_point last_poll_ = poll_ ? Clock::now() : Clock::time_point();
   std::atomic<bool> cancelled_{false};
 };
 

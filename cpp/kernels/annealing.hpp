@@ -19,11 +19,11 @@ struct Couplings {
 };
 
 struct AnnealingKernels {
-  // For kPanelBits problems side by side (stride x kPanelBits): hardens soft signs over n_sweeps,
-  // then writes the signs and each one's field, t less the pull of the other signs.
-  void (*anneal)(const Couplings&, const float* targets, size_t n_sweeps, float* signs,
-                 float* fields);
-
+  // Given signs of 0 and fields of t, hardens soft signs over n_sweeps. A field is t less the pull
+  // of the other signs. A panel is kPanelBits problems side by side (stride x kPanelBits), each of
+  // which ends exactly as it would alone in a row.
+  void (*anneal_panel)(const Couplings&, size_t n_sweeps, float* signs, float* fields);
+  void (*anneal_row)(const Couplings&, size_t n_sweeps, float* signs, float* fields);
   // For up to kWalks problems, a row each: takes n_steps of tabu search, and leaves in `fields`
   // values whose signs are the best found. `signs` is spoiled.
   void (*search)(const Couplings&, size_t count, size_t n_steps, float* signs, float* fields);

@@ -22,6 +22,13 @@ HASHLDL_INLINE void load_zero_counts(const uint64_t* planes, int n_digits, Lanes
 }
 
 template <int Width>
+HASHLDL_INLINE void sum_planes(const CodeQuery& query, const uint64_t* planes,
+                               Lanes (&sum)[Width]) {
+  load_zero_counts(planes + query.n_bits * kPlaneWords, query.n_count_digits, sum);
+  add_planes<1>(sum, planes, query.offsets, query.n_offsets);
+}
+
+template <int Width>
 void report_hamming(const CodeQuery& query, const Candidates<Width>& found, HitSink& sink) {
   const Spilled<Width> excess(found.excess);
   Hit* next = sink.hits + sink.count;
@@ -63,7 +70,6 @@ HASHLDL_NOINLINE size_t scan(const CodeQuery& query, const BlockRun& run, HitSin
   const int64_t max_excess = int64_t{query.max_hamming} - query.origin;
   const Above<Width> above(query.inverted ? (1 << Width) - 2 - max_excess : max_excess);
   const Lanes flip = broadcast(query.inverted ? ~uint64_t{0} : 0);
-  const int n_count_digits = query.n_count_digits;
 
   size_t block = 0;
   for (; block < run.n_blocks && sink.count < sink.enough; ++block) {
@@ -71,17 +77,15 @@ HASHLDL_NOINLINE size_t scan(const CodeQuery& query, const BlockRun& run, HitSin
       Lanes rows = ~Lanes{};
       if (run.mask && !any(rows = load(run.mask + block * kPlaneWords + part))) continue;
       const uint64_t* planes = run.blocks + block * run.block_words + part;
-      const uint64_t* zero_counts = planes + query.n_bits * kPlaneWords;
       Lanes sum[Width];
-      load_zero_counts(zero_counts, n_count_digits, sum);
-      add_planes<1>(sum, planes, query.offsets, query.n_offsets);
+      sum_planes(query, planes, sum);
       rows &= ~(above(sum) ^ flip);
       if (any(rows)) [[unlikely]] {
         Candidates<Width> found;
         HASHLDL_UNROLL
         for (int i = 0; i < Width; ++i) found.excess[i] = sum[i] ^ flip;
         found.rows = rows;
-        found.zero_counts = zero_counts;
+        found.zero_counts = planes + query.n_bits * kPlaneWords;
         found.first_row = uint32_t(run.first_row + block * kBlockRows + 64 * part);
         report(query, found, sink);
       }
@@ -90,19 +94,52 @@ HASHLDL_NOINLINE size_t scan(const CodeQuery& query, const BlockRun& run, HitSin
   return block;
 }
 
-template <bool Jaccard, size_t Choice = 0>
-CodeKernel kernel_for(size_t n_bits) {
+// Selects digit by digit from the top, without reading any one row's distance.
+template <int Width>
+uint32_t kth(const CodeQuery& query, const SampledBlock* blocks, size_t n_blocks, size_t k) {
+  constexpr size_t kMaxRegisters = kMaxSampledBlocks * kPlaneWords / kLaneWords;
+  Lanes digits[Width][kMaxRegisters], tied[kMaxRegisters];
+  const Lanes flip = broadcast(query.inverted ? ~uint64_t{0} : 0);
+  size_t n_registers = 0, n_rows = 0;
+  for (const SampledBlock* block = blocks; block < blocks + n_blocks; ++block) {
+    for (size_t part = 0; part < kPlaneWords; part += kLaneWords, ++n_registers) {
+      Lanes sum[Width];
+      sum_planes(query, block->planes + part, sum);
+      HASHLDL_UNROLL
+      for (int i = 0; i < Width; ++i) digits[i][n_registers] = sum[i] ^ flip;
+      tied[n_registers] = block->mask ? load(block->mask + part) : ~Lanes{};
+      n_rows += block->mask ? count_lanes(tied[n_registers]) : 64 * kLaneWords;
+    }
+  }
+  if (n_rows < k) return UINT32_MAX;
+  uint32_t excess = 0;
+  for (int i = Width - 1; i >= 0; --i) {
+    size_t n_zeros = 0;
+    for (size_t r = 0; r < n_registers; ++r) n_zeros += count_lanes(tied[r] & ~digits[i][r]);
+    const uint64_t digit = n_zeros < k;
+    k -= digit * n_zeros;
+    excess |= uint32_t(digit << i);
+    for (size_t r = 0; r < n_registers; ++r) tied[r] &= digits[i][r] ^ (digit - 1);
+  }
+  return query.origin + excess;
+}
+
+template <int Width, bool Jaccard>
+size_t scan_by(const CodeQuery& query, const BlockRun& run, HitSink& sink) {
+  return scan<Width>(query, run, sink, Jaccard ? report_jaccard<Width> : report_hamming<Width>);
+}
+
+template <size_t Choice = 0>
+CodeKernels kernels_for(size_t n_bits) {
   constexpr int Width = kSumWidths[Choice];
   if constexpr (Width < sum_digits_for(kMaxBits)) {
-    if (sum_digits_for(n_bits) > Width) return kernel_for<Jaccard, Choice + 1>(n_bits);
+    if (sum_digits_for(n_bits) > Width) return kernels_for<Choice + 1>(n_bits);
   }
-  return [](const CodeQuery& query, const BlockRun& run, HitSink& sink) {
-    return scan<Width>(query, run, sink, Jaccard ? report_jaccard<Width> : report_hamming<Width>);
-  };
+  return {scan_by<Width, false>, scan_by<Width, true>, kth<Width>};
 }
 
 }  // namespace
 
-const DistanceKernels distance_kernels{kernel_for<false>, kernel_for<true>};
+const DistanceKernels distance_kernels{kernels_for<>};
 
 }  // namespace hashldl::HASHLDL_LEVEL

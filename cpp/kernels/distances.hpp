@@ -53,14 +53,24 @@ static constexpr int sum_digits_for(size_t n_bits) {
   return *width;
 }
 
-// Returns the number of blocks done.
-using CodeKernel = size_t (*)(const CodeQuery&, const BlockRun&, HitSink&);
+inline constexpr size_t kMaxSampledBlocks = 64;
 
-struct DistanceKernels {
-  CodeKernel (*hamming)(size_t n_bits);
-  CodeKernel (*jaccard)(size_t n_bits);
+struct SampledBlock {
+  const uint64_t* planes;
+  const uint64_t* mask;  // Null means all rows.
 };
 
+struct CodeKernels {
+  // These return the number of blocks done.
+  size_t (*hamming)(const CodeQuery&, const BlockRun&, HitSink&);
+  size_t (*jaccard)(const CodeQuery&, const BlockRun&, HitSink&);
+  // Returns the k-th least Hamming distance in the blocks, or UINT32_MAX if they have too few rows.
+  uint32_t (*kth)(const CodeQuery&, const SampledBlock*, size_t n_blocks, size_t k);
+};
+
+struct DistanceKernels {
+  CodeKernels (*for_length)(size_t n_bits);
+};
 HASHLDL_KERNEL_TABLE(DistanceKernels, distance_kernels)
 
 }  // namespace hashldl

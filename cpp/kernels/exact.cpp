@@ -7,8 +7,6 @@
 namespace hashldl::HASHLDL_LEVEL {
 namespace {
 
-constexpr size_t kSums = 64;  // The same on every level, and so is the order of additions.
-
 HASHLDL_INLINE double value_of(uint8_t value) { return int32_t{value}; }
 HASHLDL_INLINE double value_of(float value) { return value; }
 HASHLDL_INLINE double value_of(double value) { return value; }
@@ -21,15 +19,31 @@ HASHLDL_INLINE double value_of(uint16_t half) {
   return value * 0x1p112f;
 }
 
-template <class Stored, class Term>
-HASHLDL_INLINE double sum_over(const double* query, const Stored* vector, size_t n, Term term) {
-  double sums[kSums] = {};
-  for (; n >= kSums; n -= kSums, query += kSums, vector += kSums) {
-    for (size_t i = 0; i < kSums; ++i) sums[i] += term(query[i], value_of(vector[i]));
+constexpr struct Step {
+  double values[64] = {};
+  constexpr Step() {
+    for (size_t i = 32; i < 64; ++i) values[i] = 1;
   }
-  for (size_t i = 0; i < n; ++i) sums[i] += term(query[i], value_of(vector[i]));
+} kStep;
+
+// The sums are the same on every level, and so is the order of additions.
+template <size_t Sums = 32, class Stored, class Term>
+HASHLDL_INLINE double sum_over(const double* query, const Stored* vector, size_t n, Term term) {
+  if constexpr (Sums > 1) {
+    if (n < Sums) return sum_over<(Sums > 8 ? 8 : 1)>(query, vector, n, term);
+  }
+  double sums[Sums] = {};
+  for (size_t j = 0; j + Sums <= n; j += Sums) {
+    for (size_t i = 0; i < Sums; ++i) sums[i] += term(query[j + i], value_of(vector[j + i]));
+  }
+  if (n % Sums) {
+    // A ragged end would push the sums out of their registers, so it overlaps what came before.
+    const double* fresh = kStep.values + 32 - Sums + n % Sums;
+    query += n - Sums, vector += n - Sums;
+    for (size_t i = 0; i < Sums; ++i) sums[i] += fresh[i] * term(query[i], value_of(vector[i]));
+  }
   HASHLDL_UNROLL
-  for (size_t half = kSums / 2; half; half /= 2) {
+  for (size_t half = Sums / 2; half; half /= 2) {
     for (size_t i = 0; i < half; ++i) sums[i] += sums[i + half];
   }
   return sums[0];
@@ -43,9 +57,9 @@ double distance(const double* query, const void* stored, size_t n) {
   } else {
     const double dot = sum_over(query, vector, n, [](double q, double x) { return q * x; });
     if constexpr (Metric == VectorMetric::kInnerProduct) return -dot;
-    const double cosine =
-        dot / sqrt(sum_over(query, vector, n, [](double, double x) { return x * x; }));
-    return 1 - smaller(cosine, 1.0);
+    const double square = sum_over(query, vector, n, [](double, double x) { return x * x; });
+    if (square == 0) return 1 + 0 * dot;
+    return square < INFINITY ? 1 - smaller(dot / sqrt(square), 1.0) : NAN;
   }
 }
 

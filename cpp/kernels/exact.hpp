@@ -8,7 +8,8 @@
 
 namespace hashldl {
 
-// For cosine, the query has unit length. The inner product is negated, so that less is nearer.
+// For cosine, the query has unit length, and a zero vector is 1 from all others. The inner product
+// is negated, so that less is nearer.
 enum class VectorMetric { kEuclidean, kCosine, kInnerProduct };
 enum class Element { kUint8, kFloat16, kFloat32, kFloat64 };
 

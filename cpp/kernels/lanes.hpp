@@ -101,23 +101,34 @@ HASHLDL_INLINE Lanes add_two(Lanes& sum, Lanes b, Lanes c) {
 #endif
 }
 
+// Three rounds of transpose() on the eight rows that are Step apart, which stay in registers.
+template <unsigned Step, class Word>
+HASHLDL_INLINE void swap_squares(Word* rows) {
+  Word held[8];
+  HASHLDL_UNROLL
+  for (unsigned i = 0; i < 8; ++i) held[i] = rows[i * Step];
+  HASHLDL_UNROLL
+  for (unsigned apart = 4; apart; apart /= 2) {
+    const unsigned side = apart * Step;
+    const uint64_t low_halves = ~uint64_t{0} / ((uint64_t{1} << side) + 1);
+    HASHLDL_UNROLL
+    for (unsigned i = 0; i < 8; ++i) {
+      if (i & apart) continue;
+      const Word swapped = ((held[i] >> side) ^ held[i + apart]) & low_halves;
+      held[i] ^= swapped << side;
+      held[i + apart] ^= swapped;
+    }
+  }
+  HASHLDL_UNROLL
+  for (unsigned i = 0; i < 8; ++i) rows[i * Step] = held[i];
+}
+
 // Transposes a 64 x 64 bit matrix, or one in each 64-bit element of Lanes, by swapping ever
 // smaller off-diagonal squares.
 template <class Word>
 void transpose(Word (&rows)[64]) {
-  uint64_t low_halves = 0xFFFFFFFF;
-  HASHLDL_UNROLL
-  for (unsigned round = 0; round < 6; ++round) {
-    const unsigned side = 32 >> round;
-    for (unsigned square = 0; square < 64; square += 2 * side) {
-      for (unsigned i = square; i < square + side; ++i) {
-        const Word swapped = ((rows[i] >> side) ^ rows[i + side]) & low_halves;
-        rows[i] ^= swapped << side;
-        rows[i + side] ^= swapped;
-      }
-    }
-    low_halves ^= low_halves << (side / 2);
-  }
+  for (unsigned i = 0; i < 8; ++i) swap_squares<8>(rows + i);
+  for (unsigned i = 0; i < 64; i += 8) swap_squares<1>(rows + i);
 }
 
 }  // namespace hashldl::HASHLDL_LEVEL

@@ -8,20 +8,29 @@ namespace {
 constexpr size_t kRegisterRows = 64 * kLaneWords;
 constexpr int kCountDigits = digits_for(kMaxBits);
 
+// Rows and planes are visited in strides, which the CPU's own prefetcher does not follow. So each
+// block fetches the memory of the next, which need not exist.
+HASHLDL_INLINE void prefetch_after(const uint64_t* start, size_t n_words) {
+  prefetch(reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(start) + 8 * n_words));
+}
+
 // Moves word w of kRegisterRows codes to where transpose() takes it: code 64 e + i goes to
 // element e of rows[i]. Only the codes from `begin` to `end` exist; the rest read as zero.
-void load_column(const uint64_t* codes, size_t n_words, size_t begin, size_t end,
+void load_column(const uint64_t* codes, size_t n_words, size_t begin, size_t end, size_t ahead,
                  Lanes (&rows)[64]) {
-  uint64_t words[64][kLaneWords];
   if (begin == 0 && end == kRegisterRows) {
-    for (size_t e = 0; e < kLaneWords; ++e) {
-      for (size_t i = 0; i < 64; ++i) words[i][e] = codes[(64 * e + i) * n_words];
+    for (size_t i = 0; i < 64; ++i) {
+      prefetch_after(codes, ahead + i * kLaneWords);
+      uint64_t words[kLaneWords];
+      HASHLDL_UNROLL
+      for (size_t e = 0; e < kLaneWords; ++e) words[e] = codes[(64 * e + i) * n_words];
+      rows[i] = load(words);
     }
-  } else {
-    std::memset(words, 0, sizeof words);
-    for (size_t row = begin; row < end; ++row) {
-      words[row % 64][row / 64] = codes[(row - begin) * n_words];
-    }
+    return;
+  }
+  uint64_t words[64][kLaneWords] = {};
+  for (size_t row = begin; row < end; ++row) {
+    words[row % 64][row / 64] = codes[(row - begin) * n_words];
   }
   std::memcpy(rows, words, sizeof words);
 }
@@ -38,12 +47,13 @@ void write_register(const uint64_t* codes, size_t n_bits, size_t begin, size_t e
   const Lanes earlier = first_lanes(begin), fresh = first_lanes(end) & ~earlier;
   const auto put = [&](size_t plane, Lanes bits) {
     uint64_t* at = planes + plane * kPlaneWords;
+    prefetch_after(at, planes_for(n_bits) * kPlaneWords);
     store(at, begin ? (load(at) & earlier) | bits : bits);
   };
   Lanes zeros[kCountDigits] = {};
   for (size_t w = 0; w < n_words; ++w) {
     Lanes rows[64];
-    load_column(codes + w, n_words, begin, end, rows);
+    load_column(codes + w, n_words, begin, end, (n_words + w) * kRegisterRows, rows);
     transpose(rows);
     const size_t used = smaller<size_t>(64, n_bits - 64 * w);
     for (size_t j = 0; j < used; ++j) put(64 * w + j, rows[j]);
@@ -55,7 +65,28 @@ void write_register(const uint64_t* codes, size_t n_bits, size_t begin, size_t e
   put(n_bits + n_digits, Lanes{});
 }
 
+void write_row(const uint64_t* code, size_t n_bits, size_t row, uint64_t* block) {
+  uint64_t* word = block + row / 64;
+  const auto put = [&](uint64_t bits, size_t count) {
+    for (size_t j = 0; j < count; ++j, word += kPlaneWords) {
+      *word = (*word & low_bits(row % 64)) | (bits >> j & 1) << row % 64;
+    }
+  };
+  size_t n_zeros = 0;
+  for (size_t first = 0; first < n_bits; first += 64, ++code) {
+    put(*code, smaller<size_t>(64, n_bits - first));
+    n_zeros += count_bits(~*code & low_bits(n_bits - first));
+  }
+  put(n_zeros, digits_for(n_bits));
+}
+
 void write(const uint64_t* codes, size_t n_rows, size_t n_bits, size_t first_row, uint64_t* block) {
+  if (n_rows < kRowsWorthTransposing) {
+    if (first_row == 0) std::memset(block, 0, planes_for(n_bits) * kPlaneWords * sizeof *block);
+    for (size_t i = 0; i < n_rows; ++i)
+      write_row(codes + i * words_for(n_bits), n_bits, first_row + i, block);
+    return;
+  }
   for (size_t part = first_row / kRegisterRows; part < kPlaneWords / kLaneWords; ++part) {
     const size_t begin = first_row - smaller(first_row, part * kRegisterRows);
     const size_t taken = smaller(n_rows, kRegisterRows - begin);
@@ -71,12 +102,17 @@ void read(const uint64_t* block, size_t n_bits, uint64_t* codes) {
     for (size_t w = 0; w < n_words; ++w) {
       Lanes rows[64];
       for (size_t j = 0, plane = 64 * w; j < 64; ++j, ++plane) {
+        prefetch_after(block, (planes_for(n_bits) + plane) * kPlaneWords);
+        prefetch_after(codes, (n_words + w) * kBlockRows + j * kPlaneWords);
         rows[j] = plane < n_bits ? load(block + plane * kPlaneWords + part) : Lanes{};
       }
       transpose(rows);
-      const Spilled<64> column(rows);
-      for (size_t row = 0; row < kRegisterRows; ++row) {
-        codes[(64 * part + row) * n_words + w] = column.words[row % 64][row / 64];
+      for (size_t i = 0; i < 64; ++i) {
+        uint64_t words[kLaneWords];
+        store(words, rows[i]);
+        HASHLDL_UNROLL
+        for (size_t e = 0; e < kLaneWords; ++e)
+          codes[(64 * (part + e) + i) * n_words + w] = words[e];
       }
     }
   }

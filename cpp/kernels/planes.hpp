@@ -9,6 +9,9 @@
 
 namespace hashldl {
 
+// From this many rows in one block, transposing it beats moving their bits one by one.
+inline constexpr size_t kRowsWorthTransposing = 12;
+
 static constexpr int digits_for(size_t largest) {
   int digits = 0;
   while (largest >> digits) ++digits;

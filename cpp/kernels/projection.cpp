@@ -34,10 +34,9 @@ void with_features(const Rows& rows, size_t offset, const Visit& visit) {
   }
 }
 
-void summarise(const Rows& rows, size_t begin, size_t end, size_t n_features, double* sum,
-               double* minimum, double* maximum) {
-  with_features(rows, begin * n_features, [&](const auto* row) {
-    summarise_as(row, end - begin, n_features, sum, minimum, maximum);
+void summarise(const Rows& rows, size_t n_features, double* sum, double* minimum, double* maximum) {
+  with_features(rows, 0, [&](const auto* row) {
+    summarise_as(row, rows.n_rows, n_features, sum, minimum, maximum);
   });
 }
 
@@ -56,29 +55,31 @@ void expand_labels(const double* __restrict labels, const Expansion& expansion,
   for (size_t j = 0; j < c; ++j) direction[j] = offset[j] * per_norm;
 }
 
-void expand(const Rows& rows, size_t first, size_t count, const Expansion& expansion, size_t stride,
-            float* tile) {
+void expand(const Rows& rows, const Expansion& expansion, size_t stride, float* tile) {
   const size_t m = expansion.n_features, c = expansion.n_labels;
-  for (size_t row = first; row < first + count; ++row, tile += stride) {
+  for (size_t row = 0; row < rows.n_rows; ++row, tile += stride) {
     with_features(rows, row * m, [&](const auto* features) { centre(features, expansion, tile); });
     tile[m] = 1;
     if (c) expand_labels(rows.labels + row * c, expansion, tile + m + 1, tile + m + 1 + c);
   }
 }
 
-bool project(const float* tile, size_t count, size_t width, const float* panel, float* scores,
-             uint32_t* signs, Ahead ahead) {
+void multiply(const float* tile, size_t count, size_t width, const float* panel, float* scores,
+              Ahead ahead) {
   const size_t stride = tile_stride(width);
   const size_t n_patches = ceil_div(count, kProductRows) * kPanelBits / (2 * kFloats);
   const size_t ahead_step = ceil_div(ahead.bytes, n_patches * width);
   for (size_t row = 0; row < count; row += kProductRows) {
     for (size_t bit = 0; bit < kPanelBits; bit += 2 * kFloats) {
-      const auto multiply = count == 1 ? multiply_patch<1> : multiply_patch<kProductRows>;
-      multiply(tile + row * stride, stride, width, panel + bit, scores + row * kPanelBits + bit,
-               ahead.start, ahead_step);
+      const auto patch = count == 1 ? multiply_patch<1> : multiply_patch<kProductRows>;
+      patch(tile + row * stride, stride, width, panel + bit, scores + row * kPanelBits + bit,
+            ahead.start, ahead_step);
       ahead.start += ahead_step * width;
     }
   }
+}
+
+bool sign(const float* scores, size_t count, uint32_t* signs) {
   Floats zero_if_finite = Floats::Zero();
   for (size_t row = 0; row < count; ++row) {
     signs[row] = 0;
@@ -123,10 +124,10 @@ HASHLDL_INLINE uint64_t pack_word(const Scalar* __restrict values, size_t count,
   return word;
 }
 
-bool pack(const Rows& rows, size_t begin, size_t end, size_t n_bits, uint64_t* codes) {
+bool pack(const Rows& rows, size_t n_bits, uint64_t* codes) {
   unsigned nonfinite = 0;
-  with_features(rows, begin * n_bits, [&](const auto* values) {
-    for (size_t row = begin; row < end; ++row, values += n_bits) {
+  with_features(rows, 0, [&](const auto* values) {
+    for (size_t row = 0; row < rows.n_rows; ++row, values += n_bits) {
       size_t bit = 0;
       for (; bit + 64 <= n_bits; bit += 64) *codes++ = pack_word(values + bit, 64, nonfinite);
       if (bit == n_bits) continue;
@@ -183,6 +184,7 @@ size_t update_sums(const float* tile, size_t stride, const uint64_t (&before)[kT
 
 }  // namespace
 
-const ProjectionKernels projection_kernels{summarise, expand, project, add_gram, pack, update_sums};
+const ProjectionKernels projection_kernels{summarise, expand, multiply,   sign,
+                                           add_gram,  pack,   update_sums};
 
 }  // namespace hashldl::HASHLDL_LEVEL

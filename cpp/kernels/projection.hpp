@@ -2,21 +2,13 @@
 #pragma once
 
 #include "core/codes.hpp"
-#include "core/dispatch.hpp"
+#include "kernels/rows.hpp"
 
 namespace hashldl {
 
 inline constexpr size_t kTileRows = 64;        // One word has a bit for each row of a tile.
 inline constexpr size_t kPaddedTileRows = 72;  // Room for the product to run past the last row.
 inline constexpr size_t kPanelBits = 32;       // Weights are stored this many columns at a time.
-
-// Float32 or float64 features, and optionally each row's label distribution.
-struct Rows {
-  const void* features;
-  bool is_double;
-  const double* labels;
-  size_t n_rows;
-};
 
 // A row x with labels d is expanded to [(x - mean) * scale, 1, e, e / |e|], for e = d - label_mean.
 // Centring happens in float64, so a large offset costs no precision in the float32 products.
@@ -45,27 +37,26 @@ struct Ahead {
 };
 
 struct ProjectionKernels {
-  // Folds rows `begin` to `end` into each column's sum, minimum and maximum.
-  void (*summarise)(const Rows& rows, size_t begin, size_t end, size_t n_features, double* sum,
-                    double* minimum, double* maximum);
+  // Folds the rows into each column's sum, minimum and maximum.
+  void (*summarise)(const Rows& rows, size_t n_features, double* sum, double* minimum,
+                    double* maximum);
 
-  // Writes the first expanded_width() values of `count` rows, `stride` apart.
-  void (*expand)(const Rows& rows, size_t first, size_t count, const Expansion& expansion,
-                 size_t stride, float* tile);
+  // Writes the first expanded_width() values of each row, `stride` apart.
+  void (*expand)(const Rows& rows, const Expansion& expansion, size_t stride, float* tile);
 
-  // Multiplies `count` rows by one panel (width x kPanelBits) into scores (rows x kPanelBits), and
-  // gives each row's signs. Returns whether all the scores are finite. Meanwhile it brings `ahead`
-  // into cache, so that reading the next rows overlaps the arithmetic.
-  bool (*project)(const float* tile, size_t count, size_t width, const float* panel, float* scores,
-                  uint32_t* signs, Ahead ahead);
-
+  // Multiplies `count` rows by one panel (width x kPanelBits) into scores (rows x kPanelBits).
+  // Meanwhile it brings `ahead` into cache, so that reading the next rows overlaps the arithmetic.
+  void (*multiply)(const float* tile, size_t count, size_t width, const float* panel, float* scores,
+                   Ahead ahead);
+  // Gives the signs of each row of those scores. Returns whether all are finite.
+  bool (*sign)(const float* scores, size_t count, uint32_t* signs);
   // Adds the products of a tile's columns to `gram`, whose rows are gram_stride(width) apart. Only
   // the entries on and above the diagonal are complete. It reads and writes up to kPanelBits
   // values past a row, and kPanelBits rows past the last.
   void (*add_gram)(const float* tile, size_t count, size_t width, float* gram, Ahead ahead);
 
   // Sets a row's bit where its value is positive. Returns whether all the values are finite.
-  bool (*pack)(const Rows& rows, size_t begin, size_t end, size_t n_bits, uint64_t* codes);
+  bool (*pack)(const Rows& rows, size_t n_bits, uint64_t* codes);
 
   // For one word of each row's code: adds the row to sums[bit] (64 x stride) where the bit came on,
   // and subtracts it where the bit went off. Returns the number of flips.

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <utility>
 
-#include "core/buffer.hpp"
 #include "core/row_table.hpp"
+#include "kernels/rows.hpp"
 #include "search/code_queries.hpp"
 
 namespace hashldl {
@@ -33,32 +33,38 @@ void average_neighbours(const Groups& groups, const uint64_t* queries, size_t n_
                         double* means) {
   const size_t width = groups.n_values;
   const auto average = [&](size_t query, std::vector<Hit>&& hits) {
-    for (const Hit& hit : hits) prefetch_bytes(groups.total(hit.row), width * sizeof(double));
-    std::vector<double> sums(2 * width);
-    double *nearer = sums.data(), *tied = nearer + width;
-    size_t n_nearer = 0, n_tied = 0;
-    auto hit = hits.begin();
-    const auto take_next_distance = [&] {
-      for (size_t j = 0; j < width; ++j) nearer[j] += std::exchange(tied[j], 0.0);
-      n_nearer += std::exchange(n_tied, 0);
-      for (const uint32_t distance = hit->distance; hit != hits.end() && hit->distance == distance;
-           ++hit) {
-        const double* values = groups.total(hit->row);
-        for (size_t j = 0; j < width; ++j) tied[j] += values[j];
-        n_tied += groups.sizes[hit->row];
-        if (left_out.rows && left_out.group_of_row[left_out.rows[query]] == hit->row) {
-          for (size_t j = 0; j < width; ++j)
-            tied[j] -= groups.values[left_out.rows[query] * width + j];
-          --n_tied;
-        }
+    std::vector<const double*> totals(hits.size());
+    for (size_t i = 0; i < hits.size(); ++i) totals[i] = groups.total(hits[i].row);
+    const uint32_t own_group =
+        left_out.rows ? left_out.group_of_row[left_out.rows[query]] : UINT32_MAX;
+    const auto size_of = [&](const Hit& hit) {
+      return groups.sizes[hit.row] - (hit.row == own_group);
+    };
+    const auto add = [&](size_t begin, size_t end, double* sum) {
+      row_kernels().add_up(totals.data() + begin, end - begin, width, sum);
+      for (size_t i = begin; left_out.rows && i < end; ++i) {
+        if (hits[i].row != own_group) continue;
+        for (size_t j = 0; j < width; ++j)
+          sum[j] -= groups.values[left_out.rows[query] * width + j];
       }
     };
+    // The hits from `begin` to `end` are the tie at the k-th distance.
+    std::vector<double> nearer(width);
+    size_t n_summed = 0, begin = 0, end = 0, n_nearer = 0, n_tied = 0;
     for (size_t i = 0; i < ks.size(); ++i) {
-      while (n_nearer + n_tied < ks[i] && hit != hits.end()) take_next_distance();
+      while (n_nearer + n_tied < ks[i] && end < hits.size()) {
+        n_nearer += std::exchange(n_tied, 0);
+        for (begin = end; end < hits.size() && hits[end].distance == hits[begin].distance; ++end) {
+          n_tied += size_of(hits[end]);
+        }
+      }
+      add(std::exchange(n_summed, begin), begin, nearer.data());
       const size_t k = std::min(ks[i], n_nearer + n_tied);
       const double share = n_tied ? double(k - n_nearer) / double(n_tied) : 0;
       double* mean = means + (i * n_queries + query) * width;
-      for (size_t j = 0; j < width; ++j) mean[j] = (nearer[j] + share * tied[j]) / double(k);
+      std::fill_n(mean, width, 0.0);
+      add(begin, end, mean);
+      for (size_t j = 0; j < width; ++j) mean[j] = (nearer[j] + share * mean[j]) / double(k);
     }
   };
   const SelectionRule rule{ks.back() + (left_out.rows ? 1 : 0), UINT32_MAX, groups.sizes};

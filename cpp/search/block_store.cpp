@@ -16,13 +16,18 @@ namespace {
 // unused room.
 constexpr size_t kGrowthDivisor = 16;
 constexpr size_t kBlocksPerTask = 128;
-// From this many rows in one block, transposing it beats picking out their bits.
-constexpr size_t kRowsWorthTransposing = 12;
 
 void check_size(size_t n_rows) {
   if (n_rows > kMaxRows) {
     throw std::length_error("an index holds at most " + std::to_string(kMaxRows) + " codes");
   }
+}
+
+bool is_whole_block(std::span<const uint32_t> rows) {
+  if (rows.size() < kBlockRows || rows[0] % kBlockRows) return false;
+  uint32_t differing = 0;
+  for (uint32_t i = 0; i < kBlockRows; ++i) differing |= rows[i] ^ (rows[0] + i);
+  return !differing;
 }
 
 }  // namespace
@@ -151,10 +156,15 @@ void BlockStore::read(std::span<const uint32_t> rows, Workers& workers, uint64_t
   for (size_t i = 0, end = 0; i < rows.size();) {
     workers.check_cancelled();
     const size_t block = rows[i] / kBlockRows;
+    const uint64_t* planes = run_from(block).blocks;
+    if (block < n_full() && is_whole_block(rows.subspan(i))) {
+      layout().read(planes, n_bits_, codes + i * n_words);
+      end = i += kBlockRows;
+      continue;
+    }
     for (; end < rows.size() && rows[end] / kBlockRows == block; ++end) {
       if (rows[end] >= n_rows_) throw std::out_of_range("a row is past the end of the index");
     }
-    const uint64_t* planes = run_from(block).blocks;
     if (end - i < kRowsWorthTransposing) {
       for (; i < end; ++i)
         layout().read_row(planes, n_bits_, rows[i] % kBlockRows, codes + i * n_words);

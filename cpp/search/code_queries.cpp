@@ -8,7 +8,7 @@ namespace {
 
 class CodeProbe : public Probe {
  protected:
-  CodeProbe(const uint64_t* code, size_t n_bits, CodeKernel kernel) : kernel_(kernel) {
+  CodeProbe(const uint64_t* code, size_t n_bits) : kernels_(distance_kernels().for_length(n_bits)) {
     const size_t n_words = words_for(n_bits);
     const auto used = [&](size_t w) { return low_bits(n_bits - 64 * w); };
     int32_t n_ones = 0;
@@ -35,7 +35,7 @@ class CodeProbe : public Probe {
     query_.origin = inverted ? n_ones + length - largest_sum : n_ones - length;
   }
 
-  CodeKernel kernel_;
+  CodeKernels kernels_;
   CodeQuery query_{};
 
  private:
@@ -44,23 +44,25 @@ class CodeProbe : public Probe {
 
 class HammingProbe final : public CodeProbe {
  public:
-  HammingProbe(const uint64_t* code, size_t n_bits)
-      : CodeProbe(code, n_bits, distance_kernels().hamming(n_bits)) {}
+  HammingProbe(const uint64_t* code, size_t n_bits) : CodeProbe(code, n_bits) {}
 
   size_t scan(const BlockRun& run, uint32_t limit, HitSink& sink) override {
     query_.max_hamming = limit;
-    return kernel_(query_, run, sink);
+    return kernels_.hamming(query_, run, sink);
+  }
+
+  uint32_t kth_distance(std::span<const SampledBlock> blocks, size_t k) const override {
+    return kernels_.kth(query_, blocks.data(), blocks.size(), k);
   }
 };
 
 class JaccardProbe final : public CodeProbe {
  public:
-  JaccardProbe(const uint64_t* code, size_t n_bits)
-      : CodeProbe(code, n_bits, distance_kernels().jaccard(n_bits)) {}
+  JaccardProbe(const uint64_t* code, size_t n_bits) : CodeProbe(code, n_bits) {}
 
   size_t scan(const BlockRun& run, uint32_t limit, HitSink& sink) override {
     if (limit != limit_) set_limit(limit);
-    return kernel_(query_, run, sink);
+    return kernels_.jaccard(query_, run, sink);
   }
 
  private:
@@ -97,7 +99,8 @@ Queries code_queries(const uint64_t* codes, size_t n_codes, size_t n_bits, CodeM
     return std::make_unique<HammingProbe>(code, n_bits);
   };
   const double per_bit = simd_level() == SimdLevel::kAvx512 ? 0.12 : 0.45;
-  return {n_codes, prepare, per_bit * double(n_bits + (metric == CodeMetric::kJaccard ? 600 : 24))};
+  return {n_codes, prepare, per_bit * double(n_bits + (metric == CodeMetric::kJaccard ? 600 : 24)),
+          metric == CodeMetric::kHamming};
 }
 
 }  // namespace hashldl

@@ -15,7 +15,8 @@ constexpr size_t kMaxBatch = 256, kMinBatch = 32, kCandidatesPerBatch = 1 << 17;
 constexpr size_t kRowsPerNeighbourToSplit = 16384;
 // The pilot scan reads one run of blocks in this many.
 constexpr size_t kPilotStride = 16;
-constexpr double kNanosecondsPerHit = 20;
+constexpr size_t kSampleBytes = 512 << 10;
+constexpr double kNanosecondsPerHit = 20, kNanosecondsPerKthBlock = 20;
 
 // Fetching a block from memory costs as much as a few queries do.
 double nanoseconds_per_block(const Queries& queries, size_t count) {
@@ -25,7 +26,7 @@ double nanoseconds_per_block(const Queries& queries, size_t count) {
 // Selects for some of the queries among some of the blocks.
 //
 // Keeping the best k of n rows as they come takes about k ln(n / k) candidates, most of them in
-// vain. So a pilot scan of a sample first guesses a limit that a few more than k rows meet. The
+// vain. So a sample of the blocks first suggests a limit that a few more than k rows meet. The
 // rare query that then finds too few is scanned again without it, and results are exact either way.
 class PartScan {
  public:
@@ -42,8 +43,7 @@ class PartScan {
   std::vector<Selection> select(size_t first, size_t count) {
     for (size_t i = 0; i < count; ++i) probes_.push_back(queries_.prepare(first + i));
     std::vector<Selection> selections(count, Selection(rule_));
-    const bool guessed = pilot_pays();
-    if (guessed) guess_limits(selections);
+    const bool guessed = guess_limits(selections);
     Batch all = batch_of(selections);
     run(all, begin_, end_, true);
     if (!guessed) return selections;
@@ -76,22 +76,50 @@ class PartScan {
     });
   }
 
+  bool guess_limits(std::vector<Selection>& selections) const {
+    if (rule_.max_distance != UINT32_MAX || rule_.k >= (end_ - begin_) * kBlockRows) return false;
+    return queries_.finds_kth ? guess_from_kth(selections) : guess_from_pilot(selections);
+  }
+
+  size_t rank_in_sample(size_t n_sampled) const {
+    return safe_rank(rule_.k, double(n_sampled) / double(end_ - begin_));
+  }
+
+  bool guess_from_kth(std::vector<Selection>& selections) const {
+    // Doubling the sample saves about k hits. Each query reads it alone, so it must stay in cache.
+    const double per_block =
+        kNanosecondsPerKthBlock +
+        nanoseconds_per_block(queries_, selections.size()) / double(selections.size());
+    const size_t n_full = std::min(end_, store_.n_rows() / kBlockRows) - begin_;
+    const size_t count =
+        std::min({n_full, kMaxSampledBlocks, blocks_per_tile(store_.block_words(), kSampleBytes),
+                  size_t(double(rule_.k) * kNanosecondsPerHit / per_block)});
+    if (count < 2) return false;
+    std::vector<SampledBlock> sample(count);
+    for (size_t i = 0; i < count; ++i) {
+      const size_t block = begin_ + (2 * i + 1) * n_full / (2 * count);
+      sample[i] = {store_.run_from(block).blocks, mask_ ? mask_ + block * kPlaneWords : nullptr};
+    }
+    for (size_t i = 0; i < selections.size(); ++i) {
+      selections[i].guess_limit(probes_[i]->kth_distance(sample, rank_in_sample(count)));
+    }
+    return true;
+  }
+
   bool pilot_pays() const {
     const double n_blocks = double(end_ - begin_), k = double(rule_.k);
     if (n_blocks < kPilotStride || k < kPilotStride || 8 * k > n_blocks * kBlockRows) return false;
     const double saved = k * (std::log(n_blocks * kBlockRows / k) - 2.5) * kNanosecondsPerHit;
     const double spent =
         2 * n_blocks / kPilotStride * nanoseconds_per_block(queries_, probes_.size());
-    return rule_.max_distance == UINT32_MAX &&
-           saved * double(probes_.size()) > spent * (mask_ ? 8 : 1);
+    return saved * double(probes_.size()) > spent * (mask_ ? 8 : 1);
   }
 
-  void guess_limits(std::vector<Selection>& selections) const {
+  bool guess_from_pilot(std::vector<Selection>& selections) const {
+    if (!pilot_pays()) return false;
     const size_t n_blocks = end_ - begin_, length = std::clamp<size_t>(n_blocks / 256, 1, 4);
     const size_t n_runs = n_blocks / (length * kPilotStride), stride = n_blocks / n_runs;
-    // The sample should hold `expected` of the top k, and seldom 3.5 deviations more.
-    const double expected = double(rule_.k * n_runs * length) / double(n_blocks);
-    const size_t pilot_k = size_t(expected + 3.5 * std::sqrt(expected) + 2);
+    const size_t pilot_k = rank_in_sample(n_runs * length);
     std::vector<Selection> pilots(selections.size(), Selection({.k = pilot_k}));
     Batch batch = batch_of(pilots);
     for (size_t i = 0, start = begin_ + stride / 2; i < n_runs; ++i, start += stride) {
@@ -101,6 +129,7 @@ class PartScan {
       const std::vector<Hit> nearest = pilots[i].finish();
       if (nearest.size() == pilot_k) selections[i].guess_limit(nearest.back().distance);
     }
+    return true;
   }
 
   const BlockStore& store_;

@@ -16,6 +16,8 @@ class Probe {
 
   // Reports the rows at most `limit` away, and returns the number of blocks done.
   virtual size_t scan(const BlockRun& run, uint32_t limit, HitSink& sink) = 0;
+  // The k-th least distance among some blocks, or any larger value.
+  virtual uint32_t kth_distance(std::span<const SampledBlock>, size_t) const { return UINT32_MAX; }
 };
 
 // Converts a block to the form that probes read, once for a whole batch of them.
@@ -28,6 +30,7 @@ struct Queries {
   size_t count;
   std::function<std::unique_ptr<Probe>(size_t query)> prepare;
   double nanoseconds_per_block;  // A rough cost, for choosing threads and how to filter.
+  bool finds_kth;                // Whether the probes override kth_distance().
   Unpacking unpacking = {};
 };
 

@@ -92,6 +92,14 @@ void Selection::add(std::span<const Hit> candidates) {
   if (hits_.size() >= trim_at_) trim(rule_.k / 4);
 }
 
+void Selection::guess_limit(uint32_t limit) {
+  if (limit == UINT32_MAX) return;
+  limit_ = limit, guessed_ = true;
+  // A good guess leaves so few rows that sorting them all is quicker than trimming first.
+  trim_at_ = 2 * rule_.k;
+  hits_.reserve(rule_.k + rule_.k / 2);
+}
+
 bool Selection::is_settled() const {
   if (!guessed_ || !rule_.weights) return !guessed_ || hits_.size() >= rule_.k;
   size_t weight = 0;
@@ -118,8 +126,10 @@ void Selection::trim(size_t slack) {
 }
 
 std::vector<Hit> Selection::finish() {
-  if (hits_.size() > rule_.k) trim(0);
+  const bool sorts_first = rule_.sorted && (guessed_ || hits_.size() <= kInsertionSortSize);
+  if (hits_.size() > rule_.k && !sorts_first) trim(0);
   if (rule_.sorted) stable_sort_by_distance(hits_);
+  if (hits_.size() > rule_.k && !rule_.weights) hits_.resize(rule_.k);
   return std::move(hits_);
 }
 

@@ -1,6 +1,8 @@
 // Keeps one query's nearest rows while a scan reports candidates in row order.
 #pragma once
 
+#include <algorithm>
+#include <cmath>
 #include <span>
 #include <vector>
 
@@ -12,10 +14,17 @@ struct SelectionRule {
   size_t k;
   uint32_t max_distance = UINT32_MAX;
   // With weights, a row counts that many times (at least once) and all that tie with the k-th
-  // stay. Without, the earliest rows win a tie.
+  // stay, as may some beyond. Without, the earliest rows win a tie.
   const uint32_t* weights = nullptr;
   bool sorted = true;  // Otherwise the rows are left in their own order.
 };
+
+// The rank, in a sample with this share of all rows, that seldom falls within the top k of all: the
+// expected number, and 3.5 deviations more.
+inline size_t safe_rank(size_t k, double share) {
+  const double expected = double(k) * share;
+  return std::min(k, size_t(expected + 3.5 * std::sqrt(expected * (1 - share)) + 2));
+}
 
 class Selection {
  public:
@@ -29,8 +38,7 @@ class Selection {
   size_t room() const { return trim_at_ - hits_.size(); }
 
   // Ignores rows beyond `limit`, in the hope that k lie within it.
-  void guess_limit(uint32_t limit) { limit_ = limit, guessed_ = true; }
-
+  void guess_limit(uint32_t limit);
   // False if a guess has left too few rows.
   bool is_settled() const;
 

@@ -137,6 +137,7 @@ Queries WeightQueries::queries(size_t n_bytes) const {
   return {n_queries_,
           prepare,
           per_bit * double(n_bits_ + 40),
+          false,
           {lookup_kernels().unpacked_words(n_bits_), unpack}};
 }
 

@@ -5,7 +5,7 @@
 #include <mutex>
 #include <vector>
 
-#include "core/buffer.hpp"
+#include "core/row_window.hpp"
 
 namespace hashldl {
 namespace {
@@ -16,6 +16,8 @@ constexpr size_t kTaskRows = 2048;
 // Encoding makes no sums, so smaller tasks can share a modest batch among threads.
 constexpr size_t kEncodingTaskRows = 256;
 
+static_assert(kTileRows <= RowWindow::kRows);
+
 // A task's current tile of expanded rows.
 class RowTile {
  public:
@@ -25,6 +27,7 @@ class RowTile {
         stride(tile_stride(width)),
         first(task * task_rows),
         rows_(rows),
+        window_(rows, expansion.n_features),
         expansion_(expansion),
         workers_(workers),
         end_(std::min(first + task_rows, rows.n_rows)),
@@ -34,8 +37,11 @@ class RowTile {
     first += count;
     count = std::min(kTileRows, end_ - first);
     workers_.check_cancelled();
-    projection_kernels().expand(rows_, first, count, expansion_, stride, values_.get());
-    return count > 0;
+    if (count == 0) return false;
+    Rows rows = window_.at(first, count);
+    rows.labels = rows_.labels + first * expansion_.n_labels;
+    projection_kernels().expand(rows, expansion_, stride, values_.get());
+    return true;
   }
 
   const float* values() const { return values_.get(); }
@@ -49,9 +55,9 @@ class RowTile {
     for (size_t bit = 64 * word; bit < std::min(64 * word + 64, n_bits); bit += kPanelBits) {
       alignas(kCacheLine) float panel_scores[kPaddedTileRows][kPanelBits];
       uint32_t signs[kTileRows];
-      finite &=
-          projection_kernels().project(values(), count, width, weights.panel(bit / kPanelBits),
-                                       *panel_scores, signs, next_rows(bit, n_bits));
+      projection_kernels().multiply(values(), count, width, weights.panel(bit / kPanelBits),
+                                    *panel_scores, next_rows(bit, n_bits));
+      finite &= projection_kernels().sign(*panel_scores, count, signs);
       for (size_t i = 0; i < count; ++i) words[i] |= uint64_t{signs[i]} << bit % 64;
       for (size_t i = 0; scores && i < count; ++i) {
         std::copy_n(panel_scores[i], std::min(kPanelBits, n_bits - bit),
@@ -71,8 +77,8 @@ class RowTile {
  private:
   // The share of the next tile's features to fetch during the panel that starts at `bit`.
   Ahead next_rows(size_t bit, size_t n_bits) const {
-    const size_t row_bytes = expansion_.n_features * (rows_.is_double ? 8 : 4);
-    const size_t next = first + count;
+    if (rows_.column_step) return {reinterpret_cast<const char*>(values()), 0};
+    const size_t row_bytes = window_.row_bytes(), next = first + count;
     const size_t share =
         std::min(kTileRows, rows_.n_rows - next) * row_bytes / ceil_div(n_bits, kPanelBits);
     return {static_cast<const char*>(rows_.features) + next * row_bytes + bit / kPanelBits * share,
@@ -80,6 +86,7 @@ class RowTile {
   }
 
   const Rows& rows_;
+  RowWindow window_;
   const Expansion& expansion_;
   Workers& workers_;
   size_t end_;
@@ -145,8 +152,11 @@ void summarise_columns(const Rows& rows, size_t n_features, Workers& workers, do
   std::vector<std::vector<double>> stripes(n_stripes, {summary, summary + 3 * m});
   workers.run(n_stripes, workers.threads_for(0.2 * double(rows.n_rows * m)), [&](size_t i, size_t) {
     double* own = stripes[i].data();
-    projection_kernels().summarise(rows, rows.n_rows * i / n_stripes,
-                                   rows.n_rows * (i + 1) / n_stripes, m, own, own + m, own + 2 * m);
+    RowWindow(rows, m).for_each(rows.n_rows * i / n_stripes, rows.n_rows * (i + 1) / n_stripes,
+                                [&](size_t, const Rows& some) {
+                                  projection_kernels().summarise(some, m, own, own + m,
+                                                                 own + 2 * m);
+                                });
   });
   for (const auto& own : stripes) {
     for (size_t j = 0; j < m; ++j) {
@@ -193,8 +203,10 @@ bool pack_signs(const Rows& rows, size_t n_bits, Workers& workers, uint64_t* cod
   std::atomic<bool> finite{true};
   run_tasks(rows, n_bits, 0, workers, [&](size_t task) {
     const size_t begin = task * kTaskRows, end = std::min(begin + kTaskRows, rows.n_rows);
-    if (!projection_kernels().pack(rows, begin, end, n_bits, codes + begin * words_for(n_bits)))
-      finite = false;
+    RowWindow(rows, n_bits).for_each(begin, end, [&](size_t first, const Rows& some) {
+      if (!projection_kernels().pack(some, n_bits, codes + first * words_for(n_bits)))
+        finite = false;
+    });
   });
   return finite;
 }

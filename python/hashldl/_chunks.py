@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from hashldl import _core
 from hashldl._types import Array
 
 CHUNK_VALUES = 1 << 21
@@ -21,23 +22,29 @@ def row_slices(n_rows: int, width: int, max_values: int = CHUNK_VALUES) -> list[
     return [slice(start, min(start + step, n_rows)) for start in range(0, n_rows, step)]
 
 
-def _is_readable(X: Array) -> bool:
-    return (
-        isinstance(X, np.ndarray)
-        and X.dtype in _FLOATS
-        and X.flags.c_contiguous
-        and X.flags.aligned
+def is_readable(X: Array) -> bool:
+    """Tell whether the core can read X where it lies: floats, with contiguous rows or columns."""
+    if not (isinstance(X, np.ndarray) and X.dtype in _FLOATS):
+        return False
+    flags = X.flags
+    return flags.aligned and (
+        flags.c_contiguous or (X.strides[0] == X.itemsize and X.strides[1] > 0)
     )
 
 
 def as_floats(X: Array) -> Array:
     """Return X in a form that the core reads, with no change of value and no needless copy."""
-    if _is_readable(X):
+    if is_readable(X):
         return X
     exact = np.float32 if np.can_cast(X.dtype, np.float32) else np.float64
     if type(X) is not np.ndarray and is_sparse(X):
         return X.astype(exact, copy=False).toarray()  # type: ignore[attr-defined]
-    return np.array(X, dtype=exact, order="C")
+    return np.array(X, dtype=exact, order="K")
+
+
+def as_float_rows(X: Array) -> Array:
+    """Like `as_floats`, but in C order."""
+    return _core.in_c_order(as_floats(X))
 
 
 def float_chunks(X: Array, cached_by: int = 0) -> Iterator[tuple[slice, Array]]:
@@ -51,7 +58,7 @@ def float_chunks(X: Array, cached_by: int = 0) -> Iterator[tuple[slice, Array]]:
         yield slice(0, len(X)), as_floats(X)
         return
     step = max(1, 4 * CHUNK_VALUES // (X.shape[1] * task_rows)) * task_rows
-    if cached_by and not _is_readable(X):
+    if cached_by and not is_readable(X):
         step = min(step, cached_by * task_rows)
     for rows in row_slices(len(X), 1, step):
         yield rows, as_floats(X[rows])

@@ -1,4 +1,5 @@
 from collections.abc import Sequence
+from typing import Any
 
 from hashldl._types import Array, Codes
 
@@ -11,39 +12,52 @@ def set_simd_level(name: str, /) -> None: ...
 
 # Searching
 
-class BlockStore:
+class Contents:
+    vectors: Any
     def __init__(
-        self, n_bits: int, n_rows: int, blocks: Sequence[Codes], by_bytes: bool = False
+        self,
+        n_bits: int,
+        by_bytes: bool = False,
+        n_rows: int = 0,
+        blocks: Sequence[Codes] = (),
+        ids: Array | None = None,
+        next_id: int = 0,
     ) -> None: ...
     @property
     def n_bits(self) -> int: ...
     @property
     def n_rows(self) -> int: ...
+    @property
+    def n_present(self) -> int: ...
+    @property
+    def next_id(self) -> int: ...
+    @property
+    def ids(self) -> Array | None: ...
     def blocks(self) -> list[Codes]: ...
-    def appended(self, codes: Codes, n_threads: int, /) -> BlockStore: ...
-    def filtered(self, mask: Codes, /) -> BlockStore: ...
-    def read(self, rows: Array, /) -> Codes: ...
-    def top_k(
-        self,
-        queries: Codes,
-        jaccard: bool,
-        k: int,
-        mask: Codes | None,
-        ids: Array | None,
-        n_threads: int,
-        /,
-    ) -> tuple[Array, Array]: ...
-    def within(
-        self,
-        queries: Codes,
-        jaccard: bool,
-        max_distance: int,
-        k: int,
-        mask: Codes | None,
-        ids: Array | None,
-        n_threads: int,
-        /,
-    ) -> tuple[tuple[Array, Array], list[int]]: ...
+    def present_rows(self) -> Array: ...
+    def contains(self, id: int, /) -> bool: ...
+    def check_new(self, count: int, ids: Array | None, /) -> None: ...
+    def added(
+        self, codes: Codes, ids: Array | None, n_threads: int, /
+    ) -> tuple[Contents, Array]: ...
+    def without(self, ids: Array, /) -> Contents: ...
+    def compacted(self) -> Contents: ...
+    def mask_of(self, ids: Array, /) -> Codes: ...
+    def get(self, ids: Array, /) -> Codes: ...
+
+def top_k(
+    contents: Contents, queries: Codes, jaccard: bool, k: int, mask: Codes | None, n_threads: int, /
+) -> tuple[Array, Array]: ...
+def within(
+    contents: Contents,
+    queries: Codes,
+    jaccard: bool,
+    max_distance: int,
+    k: int,
+    mask: Codes | None,
+    n_threads: int,
+    /,
+) -> tuple[list[Array], list[Array]]: ...
 
 class Averager:
     def __init__(self, n_bits: int, codes: Codes, values: Array, /) -> None: ...
@@ -51,10 +65,6 @@ class Averager:
         self, queries: Codes, ks: Sequence[int], own: Sequence[int] | None, n_threads: int, /
     ) -> Array: ...
 
-class IdTable:
-    def find(self, stored: Array, wanted: Array, /) -> Array: ...
-
-def mask_of_rows(rows: Array, n_rows: int, /) -> Codes: ...
 def group_codes(codes: Codes, /) -> tuple[Array, Array]: ...
 def sum_by_group(values: Array, group_of_row: Array, n_groups: int, /) -> Array: ...
 
@@ -64,7 +74,7 @@ class KeptVectors:
     def __init__(self, segments: Sequence[Array], n_features: int, metric: str, /) -> None: ...
 
 def search_by_weights(
-    store: BlockStore,
+    contents: Contents,
     weights: Array,
     levels: Array,
     k: int,
@@ -73,9 +83,15 @@ def search_by_weights(
     n_threads: int,
     /,
 ) -> tuple[Array, Array]: ...
-def best_signs(
-    targets: Array, couplings: Array, n_sweeps: int, n_steps: int, n_threads: int, /
-) -> Array: ...
+def find_nearest(
+    base: Array, queries: Array, metric: str, k: int, n_threads: int, /
+) -> tuple[Array, Array, bool]: ...
+
+class SignSearch:
+    def __init__(self, couplings: Array, /) -> None: ...
+    def best_signs(
+        self, targets: Array, n_sweeps: int, n_steps: int, n_threads: int, /
+    ) -> Array: ...
 
 # The sign pass
 
@@ -98,7 +114,32 @@ class Expander:
     ) -> tuple[Array, int]: ...
 
 def pack_signs(values: Array, codes: Codes) -> bool: ...
+def in_c_order(X: Array, /) -> Array: ...
 def summarise_columns(X: Array, n_threads: int, /) -> Array: ...
+
+# Curves
+
+def gaussian(
+    distances: Array, offsets: Array | None, width: float, multiscale: bool, out: Array
+) -> None: ...
+def add_kernel_sums(
+    points: Array,
+    squares: Array,
+    anchors: Weights,
+    width: float,
+    multiscale: bool,
+    coefficients: Weights,
+    sums: Array,
+    n_threads: int,
+) -> None: ...
+def softmax(logits: Array) -> None: ...
+
+class HiddenLayer:
+    def __init__(
+        self, label_inputs: Array, label_weights: Array, outputs: Array, log_prior: Array, /
+    ) -> None: ...
+    def logits(self, drives: Array, /) -> Array: ...
+    def slopes(self, drives: Array, D: Array) -> Array: ...
 
 # The graph hashers' passes
 

@@ -5,6 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from hashldl import _core
 from hashldl._centring import Centring
 from hashldl._chunks import as_floats, row_slices
 from hashldl._storage import Storable
@@ -16,8 +17,6 @@ MAX_ANCHORS = 4096
 
 # Coordinates are clipped here, in the kernel's units, so that their squares fit in float32.
 _FARTHEST = 1e14
-# Smaller kernel values would make subnormal products, which are many times slower.
-_LOWEST_EXPONENT = -40.0
 # A row this many times as far out as the 90th percentile is an outlier.
 _OUTLIER_FACTOR = 4
 _CHUNK_VALUES = 1 << 19
@@ -60,14 +59,15 @@ def typical_points(rows: Array, column_weights: Array | None = None) -> tuple[Ce
     return Centring(first + offset, scale), points
 
 
-def gaussian(squared_distances: Array, width: float, out: Array | None = None) -> Array:
-    """Return ``exp(-squared_distances / width)``, for trying several widths on one chunk."""
-    exponents = np.multiply(squared_distances, -1 / float(width), out=out)
-    return _exponentiate(exponents)
+def gaussian(squared_distances: Array, width: float, multiscale: bool = False) -> Array:
+    """Return ``g = exp(-squared_distances / width)``, or with `multiscale` g + 0.3 g⁴ + 0.1 g¹⁶.
 
-
-def _exponentiate(exponents: Array) -> Array:
-    return np.exp(exponents.clip(_LOWEST_EXPONENT, 0, out=exponents), out=exponents)
+    The powers are Gaussians of a half and a quarter the radius. They follow local detail where
+    rows are dense enough to show it, which makes the choice of width much less critical.
+    """
+    values = np.empty(squared_distances.shape, np.float32)
+    _core.gaussian(squared_distances.reshape(1, -1), None, width, multiscale, values.reshape(1, -1))
+    return values
 
 
 class GaussianKernel(Storable):
@@ -88,8 +88,8 @@ class GaussianKernel(Storable):
             raise ValueError("the anchors have the wrong shape")
         self._expander = self.centring.expander()
         squares = np.einsum("ij,ij->i", self.anchors, self.anchors)
-        self._to_distances = np.vstack([-2 * self.anchors.T, squares])
-        self._to_exponents = self._to_distances / np.float32(-self.width)
+        # Takes an expanded row to its squared distances, less its own squared norm.
+        self.to_distances = np.vstack([-2 * self.anchors.T, squares])
 
     @classmethod
     def around(cls, rows: Array, column_weights: Array | None = None) -> Self:
@@ -137,7 +137,7 @@ class GaussianKernel(Storable):
     def squared_distances(self, X: Array, rows: slice | Array = _ALL) -> Array:
         """Return the squared distance from each of ``X[rows]`` to each anchor."""
         expanded, squares = self.expand(X, rows)
-        distances = expanded @ self._to_distances
+        distances = expanded @ self.to_distances
         distances += squares[:, None]
         return distances.clip(0, np.inf, out=distances)
 
@@ -146,9 +146,9 @@ class GaussianKernel(Storable):
         return self.values_of_expanded(*self.expand(X, rows))
 
     def values_of_expanded(self, expanded: Array, squares: Array) -> Array:
-        exponents = expanded @ self._to_exponents
-        exponents -= (squares / np.float32(self.width))[:, None]
-        return _exponentiate(exponents)
+        values = expanded @ self.to_distances
+        _core.gaussian(values, squares, self.width, False, values)
+        return values
 
     def _state(self) -> dict[str, Any]:
         return {**self.centring._asdict(), "anchors": self.anchors, "width": self.width}

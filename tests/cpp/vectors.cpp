@@ -91,7 +91,8 @@ TEST_CASE("concurrent: the sign search recovers the signs behind its targets") {
   on_every_level([&] {
     Workers workers(2);
     std::vector<float> values(targets.size());
-    best_signs(targets.data(), n_rows, couplings.data(), n_bits, {16, 50}, workers, values.data());
+    SignSearch(couplings.data(), n_bits)
+        .best_signs(targets.data(), n_rows, {16, 50}, workers, values.data());
     size_t wrong = 0;
     for (size_t i = 0; i < values.size(); ++i)
       wrong += (values[i] > 0) != bit_of(&codes[i / n_bits], i % n_bits);

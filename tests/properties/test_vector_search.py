@@ -1,7 +1,7 @@
 import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_array_equal
 
 from hashldl import _core
 from reference import search as reference
@@ -11,9 +11,9 @@ from strategies import bit_matrices, seeds
 def store_of(bits, bias_bytes):
     padded = np.pad(bits, ((0, 0), (0, -bits.shape[1] % 8)))
     records = np.hstack([padded, np.unpackbits(bias_bytes[:, None], axis=1, bitorder="little")])
-    store = _core.BlockStore(records.shape[1], 0, [], True)
+    store = _core.Contents(records.shape[1], by_bytes=True)
     for part in np.array_split(reference.pack(records), 3):
-        store = store.appended(part, 1)
+        store = store.added(part, None, 1)[0]
     return store
 
 
@@ -34,8 +34,8 @@ def test_weighted_scan(kernel, matrices, k, filtering, unevenness, seed):
     weights = random.standard_normal((n_queries, bits.shape[1]))
     weights = (weights * np.exp(unevenness * random.standard_normal(bits.shape[1]))).astype("f4")
     allowed = np.flatnonzero(random.random(len(bits)) < share)
-    mask = None if share == 1 else _core.mask_of_rows(allowed, len(bits))
     store = store_of(bits, bias_bytes)
+    mask = None if share == 1 else store.mask_of(allowed)
 
     def search(k, mask):
         return _core.search_by_weights(store, weights, levels, k, mask, None, 2)
@@ -73,7 +73,7 @@ def test_signs_are_nearly_always_the_best_of_all(kernel, n_bits, n_features, n_r
         random.standard_normal((n_bits, n_features)),
         random.standard_normal((n_rows, n_features)),
     )
-    values = _core.best_signs((X @ W.T).astype("f4"), (W @ W.T).astype("f4"), 16, 250, 2)
+    values = _core.SignSearch((W @ W.T).astype("f4")).best_signs((X @ W.T).astype("f4"), 16, 250, 2)
     every = 2.0 * (np.arange(2**n_bits)[:, None] >> np.arange(n_bits) & 1) - 1
     least = np.square(X[:, None] - every @ W).sum(axis=2).min(axis=1)
     errors = np.square(X - np.sign(values) @ W).sum(axis=1)
@@ -84,9 +84,10 @@ def test_signs_are_nearly_always_the_best_of_all(kernel, n_bits, n_features, n_r
 def test_search_improves_on_annealing_and_ignores_other_rows(kernel, n_bits, seed):
     random = np.random.default_rng(seed)
     W, X = random.standard_normal((n_bits, 40)) / np.sqrt(n_bits), random.standard_normal((40, 40))
-    targets, couplings = (X @ W.T).astype("f4"), (W @ W.T).astype("f4")
-    brief, long = (_core.best_signs(targets, couplings, 8, n_steps, 1) for n_steps in (0, 200))
+    targets, search = (X @ W.T).astype("f4"), _core.SignSearch((W @ W.T).astype("f4"))
+    brief, long = (search.best_signs(targets, 8, n_steps, 1) for n_steps in (0, 200))
     brief_errors, errors = (np.square(X - np.sign(v) @ W).sum(axis=1) for v in (brief, long))
     assert (errors <= brief_errors + 1e-4).all()
     assert errors.sum() < brief_errors.sum()
-    assert_allclose(_core.best_signs(targets[35:], couplings, 8, 200, 1), long[35:])
+    for some in (slice(33, 40), slice(7, 8), slice(20, 23)):
+        assert_array_equal(search.best_signs(targets[some], 8, 200, 1), long[some])

@@ -22,3 +22,11 @@ def multi_output_svr(K, targets, C, epsilon):
         pulls = 2 * C * (1 - epsilon / norms).clip(0)[:, None]
         weights += 0.1 * (np.linalg.solve(pulls * K + np.eye(len(K)), pulls * targets) - weights)
     return K @ weights
+
+
+def cpnn_loss(X, D, log_prior, network):
+    """The mean cross-entropy. The network's rows are its input, label and output weights."""
+    labels = np.linspace(-1, 1, D.shape[1])
+    hidden = np.tanh((X @ network[:-2])[:, None] + labels[:, None] * network[-2])
+    logits = hidden @ network[-1] + log_prior
+    return -np.sum(D * (logits - np.log(np.exp(logits).sum(axis=1, keepdims=True)))) / len(X)

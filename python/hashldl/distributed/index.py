@@ -10,8 +10,8 @@ from hashldl._types import Array, Codes, MatrixLike
 from hashldl.codes import check_codes
 from hashldl.distributed.arrays import aligned, as_row_chunks
 from hashldl.distributed.parts import Parts
+from hashldl.index.base import check_ids
 from hashldl.index.hamming import HammingIndex
-from hashldl.index.rows import check_ids
 
 Found = tuple[Any, Any]
 

@@ -59,8 +59,7 @@ def _nearest_anchors(distances: Array, count: int) -> tuple[Array, Array]:
 def link(kernel: GaussianKernel, X: Array, rows: slice, n_nearest: int) -> Links:
     anchors, least = _nearest_anchors(kernel.squared_distances(X, rows), n_nearest)
     # Measuring from the nearest anchor changes no ratio, and keeps far rows from 0 / 0.
-    with np.errstate(over="ignore"):
-        weights = gaussian(least - least[:, :1], kernel.width)
+    weights = gaussian(least - least[:, :1], kernel.width)
     return Links(anchors, weights / weights.sum(axis=1, keepdims=True))
 
 

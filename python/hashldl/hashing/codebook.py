@@ -56,13 +56,13 @@ class Codebook(Storable):
         return Hyperplanes(*self.centring, np.vstack([self.components.T, bias]))
 
     @cached_property
-    def _couplings(self) -> Array:
+    def _search(self) -> _core.SignSearch:
         components = self.components.astype(np.float64)
-        return (components @ components.T).astype(np.float32)
+        return _core.SignSearch((components @ components.T).astype(np.float32))
 
     def best_signs(self, targets: Array, n_sweeps: int, n_steps: int, n_threads: int) -> Array:
         """Return values whose signs reconstruct well the rows that have these `targets`."""
-        return _core.best_signs(targets, self._couplings, n_sweeps, n_steps, n_threads)
+        return self._search.best_signs(targets, n_sweeps, n_steps, n_threads)
 
     def targets(self, X: Array, n_threads: int) -> Array:
         return self._targets.project(X, n_threads)

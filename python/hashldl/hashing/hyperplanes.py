@@ -29,7 +29,7 @@ class Hyperplanes(Storable):
         self.weights = np.ascontiguousarray(weights, np.float32)
         self.n_bits = check_n_bits(self.weights.shape[1])
         self._expander = self.centring.expander()
-        self._weights = _core.Weights(self.weights)
+        self.panels = _core.Weights(self.weights)
 
     def encode(self, X: Array, n_threads: int) -> Codes:
         check_result_size(len(X), n_words(self.n_bits), 8)
@@ -37,7 +37,7 @@ class Hyperplanes(Storable):
         if type(X) is not np.ndarray and is_sparse(X):
             return self._apply_to_sparse(X, pack, codes, n_threads)
         for rows, chunk in float_chunks(X, cached_by=n_threads):
-            if not self._expander.encode(chunk, self._weights, codes[rows], None, n_threads):
+            if not self._expander.encode(chunk, self.panels, codes[rows], None, n_threads):
                 self._refuse(X, rows)
         return codes
 
@@ -47,7 +47,7 @@ class Hyperplanes(Storable):
         if type(X) is not np.ndarray and is_sparse(X):
             return self._apply_to_sparse(X, np.asarray, scores, n_threads)
         for rows, chunk in float_chunks(X, cached_by=n_threads):
-            if not self._expander.encode(chunk, self._weights, None, scores[rows], n_threads):
+            if not self._expander.encode(chunk, self.panels, None, scores[rows], n_threads):
                 self._refuse(X, rows)
         return scores
 

@@ -3,10 +3,17 @@
 import os
 import threading
 import weakref
+from typing import Any
 
+import numpy as np
+
+from hashldl._core import Contents
 from hashldl._storage import Saveable
 from hashldl._types import Array, Codes, MatrixLike
-from hashldl.index.rows import Rows, check_ids
+
+_ID = np.dtype(np.int64)
+# Removed rows are only masked out until they are this share of all rows, and at least this many.
+_MAX_REMOVED_SHARE, _FEW_REMOVED = 1 / 16, 32
 
 _indexes: "weakref.WeakSet[Index]" = weakref.WeakSet()
 
@@ -21,26 +28,71 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_renew_locks)
 
 
-class Index(Saveable):
-    """Base of the indexes. A change holds `_lock`, and ends by replacing `_rows` in one step."""
+def check_ids(ids: MatrixLike, name: str = "ids") -> Array:
+    """Return one id, or any collection of them, as a flat int64 array."""
+    if type(ids) is np.ndarray and ids.dtype is _ID and ids.ndim == 1 and ids.flags.carray:
+        return ids
+    if isinstance(ids, range):
+        ids = np.arange(ids.start, ids.stop, ids.step)
+    elif hasattr(ids, "__iter__") and not hasattr(ids, "__array__"):
+        ids = list(ids)
+    array = np.array(ids, copy=None, ndmin=1)
+    if array.size and array.dtype.kind == "b":
+        raise ValueError(f"{name} must be ids, not a boolean mask; convert it with np.flatnonzero")
+    if array.size and array.dtype.kind not in "iu":
+        raise ValueError(f"{name} must be 64-bit integers, not {array.dtype}")
+    if array.ndim != 1:
+        raise ValueError(f"{name} must be one-dimensional, not of shape {array.shape}")
+    if array.dtype.kind == "u" and array.max(initial=0) > np.iinfo(_ID).max:
+        raise ValueError(f"{name} must fit in int64, but {array.max()} does not")
+    return array.astype(_ID)
 
-    def __init__(self, rows: Rows) -> None:
-        self._rows = rows
+
+def compacted(contents: Contents) -> Contents:
+    """Drop the removed rows for good."""
+    if contents.n_present == contents.n_rows:
+        return contents
+    rest = contents.compacted()
+    if contents.vectors is not None:
+        rest.vectors = contents.vectors.only(contents.present_rows())
+    return rest
+
+
+def saved_rows(contents: Contents) -> dict[str, Any]:
+    """Return the arguments that make compacted contents again, as a file holds them."""
+    return {
+        "n_bits": contents.n_bits,
+        "n_rows": contents.n_rows,
+        "blocks": contents.blocks(),
+        "ids": contents.ids,
+        "next_id": contents.next_id,
+    }
+
+
+class Index(Saveable):
+    """Base of the indexes. A change holds `_lock`, and ends by replacing `_contents` in one step.
+
+    Finding ids also takes the lock. A search without them needs none.
+    """
+
+    def __init__(self, contents: Contents) -> None:
+        self._contents = contents
         self._lock = threading.Lock()
         _indexes.add(self)
 
     def __len__(self) -> int:
-        return self._rows.n_present
+        return self._contents.n_present
 
     def __contains__(self, id: int) -> bool:
         with self._lock:
-            return bool(self._rows.find(check_ids([id]))[1][0])
+            return self._contents.contains(check_ids([id])[0])
 
     @property
     def ids(self) -> Array:
         """The ids in the index, in order of insertion."""
-        rows = self._rows
-        return rows.ids_of(rows.present_rows())
+        contents = self._contents
+        rows = contents.present_rows()
+        return rows if contents.ids is None else contents.ids[rows]
 
     def remove(self, ids: MatrixLike) -> None:
         """Remove the rows with these ids. Other ids never change.
@@ -52,14 +104,15 @@ class Index(Saveable):
         """
         ids = check_ids(ids)
         with self._lock:
-            rows = self._rows.without(self._rows.find_all(ids))
-            self._rows = rows.compacted() if rows.is_worth_compacting() else rows
+            rest = self._contents.without(ids)
+            n_rows = rest.n_rows
+            is_sparse = n_rows - rest.n_present > max(_MAX_REMOVED_SHARE * n_rows, _FEW_REMOVED)
+            self._contents = compacted(rest) if is_sparse else rest
 
-    def _candidates(self, allow: MatrixLike | None) -> tuple[Rows, Codes | None]:
-        """Return the current rows, and the mask of those that a search may return."""
+    def _candidates(self, allow: MatrixLike | None) -> tuple[Contents, Codes | None]:
+        """Return the current contents, and the mask of the rows that are allowed."""
         if allow is None:
-            rows = self._rows
-            return rows, rows.present
+            return self._contents, None
         allowed = check_ids(allow, "allow")
         with self._lock:
-            return self._rows, self._rows.mask_of(allowed)
+            return self._contents, self._contents.mask_of(allowed)

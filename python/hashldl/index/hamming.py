@@ -1,6 +1,5 @@
 """Exact search among binary codes."""
 
-from itertools import pairwise
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -10,8 +9,7 @@ from hashldl._threads import thread_count
 from hashldl._types import Array, Codes, MatrixLike
 from hashldl._validation import check_choice, check_integer, check_n_bits, check_number
 from hashldl.codes import check_codes
-from hashldl.index.base import Index
-from hashldl.index.rows import Rows, check_ids
+from hashldl.index.base import Index, check_ids, compacted, saved_rows
 
 
 class HammingIndex(Index):
@@ -41,7 +39,7 @@ class HammingIndex(Index):
     def __init__(self, n_bits: int, metric: Literal["hamming", "jaccard"] = "hamming") -> None:
         self._n_bits = check_n_bits(n_bits)
         self._jaccard = check_choice("metric", metric, ("hamming", "jaccard")) == "jaccard"
-        super().__init__(Rows(_core.BlockStore(self._n_bits, 0, [])))
+        super().__init__(_core.Contents(self._n_bits))
 
     @property
     def n_bits(self) -> int:
@@ -65,16 +63,14 @@ class HammingIndex(Index):
         given = None if ids is None else check_ids(ids)
         n_threads = thread_count(n_jobs)
         with self._lock:
-            new_ids = self._rows.new_ids(len(codes), given)
-            self._rows = self._rows.added(codes, new_ids, n_threads)
+            self._contents, new_ids = self._contents.added(codes, given, n_threads)
         return new_ids
 
     def get(self, ids: MatrixLike) -> Codes:
         """Return the codes that have these ids. An id that is not there raises KeyError."""
         ids = check_ids(ids)
         with self._lock:
-            store, rows = self._rows.store, self._rows.find_all(ids)
-        return store.read(rows.astype(np.uint32))
+            return self._contents.get(ids)
 
     def search(
         self,
@@ -99,13 +95,13 @@ class HammingIndex(Index):
         distances, ids : arrays of shape (n_queries, k)
             With fewer than k candidates the arrays are narrower; there is no filler.
         """
-        rows, mask = self._candidates(allow)
-        return rows.store.top_k(
+        contents, mask = self._candidates(allow)
+        return _core.top_k(
+            contents,
             check_codes(queries, self._n_bits, "queries"),
             self._jaccard,
             min(check_integer("k", k), _core.MAX_ROWS),
             mask,
-            rows.ids,
             thread_count(n_jobs),
         )
 
@@ -128,31 +124,29 @@ class HammingIndex(Index):
         """
         radius = min(check_number("radius", radius, allow_zero=True), self._n_bits)
         cap = _core.MAX_ROWS if max_results is None else check_integer("max_results", max_results)
-        rows, mask = self._candidates(allow)
-        (distances, ids), starts = rows.store.within(
+        contents, mask = self._candidates(allow)
+        return _core.within(
+            contents,
             check_codes(queries, self._n_bits, "queries"),
             self._jaccard,
             int(np.float32(abs(radius)).view(np.uint32) if self._jaccard else radius),
             min(cap, _core.MAX_ROWS),
             mask,
-            rows.ids,
             thread_count(n_jobs),
         )
-        shares = [slice(*bounds) for bounds in pairwise(starts)]
-        return [distances[share] for share in shares], [ids[share] for share in shares]
 
     def __sizeof__(self) -> int:
         # Dask goes by this when it chooses whether to move a shard or the queries.
-        return sum(blocks.nbytes for blocks in self._rows.store.blocks()) + super().__sizeof__()
+        return sum(blocks.nbytes for blocks in self._contents.blocks()) + super().__sizeof__()
 
     def __repr__(self) -> str:
         return f"<HammingIndex of {len(self):,} codes: n_bits={self._n_bits}, {self.metric}>"
 
     def _state(self) -> dict[str, Any]:
-        return {"metric": self.metric, "rows": self._rows.state()}
+        return {"metric": self.metric, "rows": saved_rows(compacted(self._contents))}
 
     @classmethod
     def _from_state(cls, state: dict[str, Any]) -> Self:
         index = cls(state["rows"]["n_bits"], state["metric"])
-        index._rows = Rows.from_state(state["rows"])
+        index._contents = _core.Contents(by_bytes=False, **state["rows"])
         return index

@@ -2,7 +2,6 @@
 
 import copy as copying
 from bisect import bisect_left
-from dataclasses import replace
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -10,7 +9,7 @@ from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 
 from hashldl import _core
-from hashldl._chunks import as_floats, row_slices
+from hashldl._chunks import as_float_rows, row_slices
 from hashldl._estimator import generator
 from hashldl._threads import thread_count
 from hashldl._types import Array, Codes, MatrixLike, Seed
@@ -18,8 +17,7 @@ from hashldl._validation import check_choice, check_integer, check_number, colum
 from hashldl.hashing.additive import AdditiveHash
 from hashldl.hashing.base import Hasher
 from hashldl.hashing.codebook import MAX_CODEBOOK_BITS
-from hashldl.index.base import Index
-from hashldl.index.rows import Rows, check_ids
+from hashldl.index.base import Index, check_ids, compacted, saved_rows
 from hashldl.index.scoring import Scorer, record_bits
 from hashldl.index.vectors import Vectors, can_share, check_vectors, lengths_of
 
@@ -95,7 +93,7 @@ class VectorIndex(Index):
         self._keep_vectors, self._random_state = bool(keep_vectors), random_state
         self._scorer: Scorer | None = None
         self._feature_names: list[str] | None = None
-        super().__init__(Rows(_core.BlockStore(record_bits(self._n_bits, bias_bits), 0, [], True)))
+        super().__init__(_core.Contents(record_bits(self._n_bits, bias_bits), by_bytes=True))
 
     @property
     def n_bits(self) -> int:
@@ -157,7 +155,9 @@ class VectorIndex(Index):
         with self._lock:
             self._require_empty()
             self._hasher, self._scorer, self._feature_names = hasher, scorer, names
-            self._rows = replace(self._rows.compacted(), vectors=vectors)
+            contents = self._contents.compacted()
+            contents.vectors = vectors
+            self._contents = contents
         return self
 
     def _require_empty(self) -> None:
@@ -181,7 +181,7 @@ class VectorIndex(Index):
         X = self._checked(X)
         given = None if ids is None else check_ids(ids)
         with self._lock:
-            self._rows.new_ids(len(X), given)  # Encoding is slow, so refuse bad ids first.
+            self._contents.check_new(len(X), given)  # Encoding is slow, so refuse bad ids first.
         records: Codes = np.empty((len(X), -(-scorer.record_bits // 64)), np.uint64)
         for rows in row_slices(len(X), X.shape[1] + self._n_bits, 1 << 23):
             coded = self._as_coded(X[rows])
@@ -189,10 +189,12 @@ class VectorIndex(Index):
         with self._lock:
             if scorer is not self._scorer:
                 raise RuntimeError("another thread fitted the index during this add")
-            new_ids, vectors = self._rows.new_ids(len(X), given), self._rows.vectors
+            contents, new_ids = self._contents.added(records, given, n_threads)
+            vectors = self._contents.vectors
             if vectors is not None and len(X):
                 vectors = vectors.shared(X) if not copy and can_share(X) else vectors.copied(X)
-            self._rows = replace(self._rows.added(records, new_ids, n_threads), vectors=vectors)
+            contents.vectors = vectors
+            self._contents = contents
         return new_ids
 
     def search(
@@ -223,7 +225,8 @@ class VectorIndex(Index):
         distances, ids : arrays of shape (n_queries, k)
             With fewer than k candidates the arrays are narrower; there is no filler.
         """
-        rows, mask = self._candidates(allow)
+        contents, mask = self._candidates(allow)
+        vectors = contents.vectors
         scorer, n_threads = self._fitted(), thread_count(n_jobs)
         Q, k = (
             self._checked(queries),
@@ -231,22 +234,22 @@ class VectorIndex(Index):
         )
         if rerank is None:
             rerank = max(100, 10 * k) if self._keep_vectors else 0
-        if check_integer("rerank", rerank, 0) and rows.vectors is None:
+        if check_integer("rerank", rerank, 0) and vectors is None:
             raise ValueError("this index keeps no vectors to rerank from; pass rerank=0")
         lengths = None if self._metric == "euclidean" else lengths_of(Q).clip(1e-300)[:, None]
         coded = Q if lengths is None else Q / lengths
         exact = None
-        if rerank and rows.vectors is not None:
-            measured = as_floats(coded if self._metric == "cosine" else Q)
-            exact = rows.vectors.core, measured, min(rerank, _core.MAX_ROWS)
+        if rerank and vectors is not None:
+            measured = as_float_rows(coded if self._metric == "cosine" else Q)
+            exact = vectors.core, measured, min(rerank, _core.MAX_ROWS)
         distances, found = _core.search_by_weights(
-            rows.store, scorer.weights(coded, n_threads), scorer.levels, k, mask, exact, n_threads
+            contents, scorer.weights(coded, n_threads), scorer.levels, k, mask, exact, n_threads
         )
         if exact is None:
             distances = scorer.distances(coded, distances)
             if lengths is not None:
                 distances = distances**2 / 2 if self._metric == "cosine" else distances * lengths
-        return distances, rows.ids_of(found)
+        return distances, found
 
     def choose_rerank(
         self, queries: MatrixLike, k: int = 10, recall: float = 0.95, n_jobs: int | None = None
@@ -274,7 +277,7 @@ class VectorIndex(Index):
         return f"<VectorIndex of {len(self):,} vectors: n_bits={self._n_bits}, {self._metric}>"
 
     def _state(self) -> dict[str, Any]:
-        rows = self._rows.compacted()
+        contents = compacted(self._contents)
         return {
             "metric": self._metric,
             "hasher": self._hasher,
@@ -284,8 +287,8 @@ class VectorIndex(Index):
             "keep_vectors": self._keep_vectors,
             "random_state": self._random_state if isinstance(self._random_state, int) else None,
             "scorer": self._scorer,
-            "rows": rows.state(),
-            "vectors": None if rows.vectors is None else list(rows.vectors.segments),
+            "rows": saved_rows(contents),
+            "vectors": None if contents.vectors is None else list(contents.vectors.segments),
         }
 
     @classmethod
@@ -294,8 +297,8 @@ class VectorIndex(Index):
         index = cls(**{name: state[name] for name in names})
         index._refits, index._scorer = state["refits"], state["scorer"]
         index._feature_names = state["feature_names"]
-        index._rows = Rows.from_state(state["rows"], by_bytes=True)
+        index._contents = _core.Contents(by_bytes=True, **state["rows"])
         if state["vectors"] is not None:
             vectors = Vectors(index.n_features, index._metric, tuple(state["vectors"]))
-            index._rows = replace(index._rows, vectors=vectors)
+            index._contents.vectors = vectors
         return index

@@ -10,9 +10,9 @@ from scipy.special import chdtri
 
 from hashldl._threads import parallel_map
 from hashldl._types import Array
-from hashldl.kernel_features import GaussianKernel
+from hashldl.kernel_features import GaussianKernel, gaussian
 from hashldl.ldl._kernel_ridge import DualRidge
-from hashldl.ldl.kernels import AnchorKernel, Squash, similarities
+from hashldl.ldl.kernels import AnchorKernel, Squash
 
 _BIN_EDGES = (-0.7, 0, 0.7)  # In standard deviations: near the quartiles.
 _BIN_PRIOR_ROWS = 5  # Keeps a bin of a few odd rows from passing for signal.
@@ -106,15 +106,11 @@ def tune(view: View, rows: Array, targets: Array, *, vary_width: bool = True) ->
         return view._replace(width=view.width * 3.0 ** point[0], ridge=view.ridge * 3.0 ** point[1])
 
     @cache
-    def matrix(width: float) -> Array:
-        return similarities(
-            distances, base.width * width, view.multiscale, np.empty_like(distances)
-        )
-
-    @cache
     def trial(point: tuple[int, int]) -> tuple[float, Array]:
         there = view_at(point)
-        dual = DualRidge(matrix(there.width).copy(), there.ridge)
+        dual = DualRidge(
+            gaussian(distances, base.width * there.width, view.multiscale), there.ridge
+        )
         residuals = dual.held_out_residuals(dual.weights(targets))
         return float(np.vdot(residuals, residuals)), residuals
 

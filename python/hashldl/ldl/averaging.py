@@ -27,8 +27,8 @@ class CodeAverager(Storable):
         return _core.Averager(self.n_bits, self.codes, np.square(self.distributions))
 
     @cached_property
-    def _rows(self) -> _core.BlockStore:
-        return _core.BlockStore(self.n_bits, 0, []).appended(self.codes, 1)
+    def _rows(self) -> _core.Contents:
+        return _core.Contents(self.n_bits).added(self.codes, None, 1)[0]
 
     def average(self, queries: Codes, k: int, n_threads: int) -> Array:
         """Return each query's mean over its k nearest rows; ties share the remaining weight."""
@@ -47,7 +47,7 @@ class CodeAverager(Storable):
 
     def nearest(self, queries: Codes, k: int, n_threads: int) -> tuple[Array, Array]:
         """Return the distances and row numbers of each query's k nearest rows."""
-        return self._rows.top_k(queries, False, k, None, None, n_threads)
+        return _core.top_k(self._rows, queries, False, k, None, n_threads)
 
     def _state(self) -> dict[str, Any]:
         return {"n_bits": self.n_bits, "codes": self.codes, "distributions": self.distributions}

@@ -6,22 +6,17 @@ import numpy as np
 from sklearn.base import RegressorMixin
 from sklearn.utils import Tags
 
-from hashldl import metrics
+from hashldl import _core, metrics
 from hashldl._estimator import Estimator
 from hashldl._types import Array, MatrixLike
 from hashldl._validation import check_distributions
 
-_LOWEST_LOGIT = -30.0
-
 
 def softmax(logits: Array) -> Array:
-    """Turn each row into a distribution with no exact zero."""
-    # NumPy reduces many short rows several times faster as columns.
-    columns = np.array(logits.T, np.float64, order="C")
-    columns -= columns.max(axis=0)
-    np.exp(np.maximum(columns, _LOWEST_LOGIT, out=columns), out=columns)
-    columns /= columns.sum(axis=0)
-    return np.ascontiguousarray(columns.T)
+    """Turn each row into a distribution with no exact zero. Float64 logits may be overwritten."""
+    values = np.ascontiguousarray(logits, np.float64)
+    _core.softmax(values)
+    return values
 
 
 class LDLEstimator(RegressorMixin, Estimator):

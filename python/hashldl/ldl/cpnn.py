@@ -1,10 +1,11 @@
 """CPNN: a neural network that scores a row's features together with a label's index."""
 
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from hashldl import _core
 from hashldl._chunks import row_slices
 from hashldl._estimator import generator
 from hashldl._progress import track
@@ -25,14 +26,9 @@ _DECAY = 0.1
 _TINY = 1e-9
 
 
-def _label_inputs(n_labels: int) -> Array:
-    return np.linspace(-1, 1, n_labels, dtype=np.float32)
-
-
-def _activations(drives: Array, label_weights: Array, n_labels: int) -> Array:
-    """Return the hidden layer, (labels, units, rows), from the features' (units, rows) share."""
-    hidden = drives + np.outer(_label_inputs(n_labels), label_weights)[:, :, None]
-    return np.tanh(hidden, out=hidden)
+def _hidden_layer(label_weights: Array, outputs: Array, log_prior: Array) -> _core.HiddenLayer:
+    arrays = np.linspace(-1, 1, len(log_prior)), label_weights, outputs, log_prior
+    return _core.HiddenLayer(*(array.astype(np.float32) for array in arrays))
 
 
 class _Rows(NamedTuple):
@@ -43,37 +39,31 @@ class _Rows(NamedTuple):
     log_prior: Array
     n_threads: int
 
-    def _forward(self, network: Array, rows: slice) -> tuple[Array, Array]:
-        drives = network[:-2].T @ self.inputs[rows].T
-        hidden = _activations(drives, network[-2], self.D.shape[1])
-        return hidden, softmax((network[-1] @ hidden).T + self.log_prior)
+    def _total(self, network: Array, of_chunk: Callable[..., list[Any]]) -> list[Array]:
+        layer = _hidden_layer(network[-2], network[-1], self.log_prior)
 
-    def _chunks(self, network: Array) -> list[slice]:
-        return row_slices(len(self.D), self.D.shape[1] * network.shape[1], _CHUNK_VALUES)
+        def of_rows(rows: slice) -> list[Any]:
+            return of_chunk(
+                layer, self.inputs[rows], self.inputs[rows] @ network[:-2], self.D[rows]
+            )
+
+        chunks = row_slices(len(self.D), sum(network.shape) + self.D.shape[1], _CHUNK_VALUES)
+        return add_up(parallel_map(of_rows, chunks, self.n_threads))
 
     def loss(self, network: Array) -> float:
-        def of_chunk(rows: slice) -> float:
-            return -float(np.vdot(self.D[rows], np.log(self._forward(network, rows)[1])))
+        def of_chunk(layer: _core.HiddenLayer, inputs: Array, drives: Array, D: Array) -> list[Any]:
+            return [np.vdot(D, np.log(softmax(layer.logits(drives))))]
 
-        return sum(parallel_map(of_chunk, self._chunks(network), self.n_threads)) / len(self.D)
+        return -float(self._total(network, of_chunk)[0]) / len(self.D)
 
     def gradient(self, network: Array) -> Array:
         """Return the gradient of the summed cross-entropy."""
-        labels = _label_inputs(self.D.shape[1])
 
-        def of_chunk(rows: slice) -> list[Array]:
-            hidden, P = self._forward(network, rows)
-            errors = np.ascontiguousarray((P - self.D[rows]).T, np.float32)
-            by_output = (hidden @ errors[:, :, None]).sum(axis=(0, 2))
-            # The slope of tanh is 1 - hidden², and a row's errors sum to 0.
-            squares = np.square(hidden, out=hidden)
-            by_label = errors.sum(axis=1, keepdims=True) - (squares @ errors[:, :, None])[..., 0]
-            by_input = np.einsum("jhi,ji->hi", squares, errors) @ self.inputs[rows]
-            return [by_input.T, labels @ by_label, by_output]
+        def of_chunk(layer: _core.HiddenLayer, inputs: Array, drives: Array, D: Array) -> list[Any]:
+            by_label_and_output = layer.slopes(drives, D)
+            return [inputs.T @ drives, by_label_and_output]
 
-        parts = parallel_map(of_chunk, self._chunks(network), self.n_threads)
-        by_input, by_label, by_output = add_up(parts)
-        return np.vstack([-by_input * network[-1], by_label * network[-1], by_output])
+        return np.vstack(self._total(network, of_chunk))
 
 
 def _random_network(
@@ -180,13 +170,12 @@ class CPNN(LDLEstimator):
         self.label_weights_, self.output_weights_ = network[-2:].astype(np.float64)
 
     def _predict(self, X: Array) -> Array:
-        n_threads = thread_count(self.n_jobs)
-        drives = self.input_layer_.project(X, n_threads)
+        layer = _hidden_layer(self.label_weights_, self.output_weights_, self.log_prior_)
 
         def of_chunk(rows: slice) -> Array:
-            columns = np.ascontiguousarray(drives[rows].T, np.float64)
-            hidden = _activations(columns, self.label_weights_, self.n_labels_)
-            return softmax((self.output_weights_ @ hidden).T + self.log_prior_)
+            return softmax(layer.logits(drives[rows]))
 
-        chunks = row_slices(len(X), self.n_labels_ * drives.shape[1], _CHUNK_VALUES)
+        n_threads = thread_count(self.n_jobs)
+        drives = self.input_layer_.project(X, n_threads)
+        chunks = row_slices(len(X), self.n_labels_ + drives.shape[1], _CHUNK_VALUES)
         return np.vstack(list(parallel_map(of_chunk, chunks, n_threads)))

@@ -1,16 +1,18 @@
 """Kernels on raw or squashed features, and the functions that are fitted with them."""
 
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 
-from hashldl._chunks import as_floats, row_slices
+from hashldl import _core
+from hashldl._chunks import row_slices
 from hashldl._storage import Storable
 from hashldl._types import Array
 from hashldl.hashing.hyperplanes import Hyperplanes
-from hashldl.kernel_features import GaussianKernel, gaussian
+from hashldl.kernel_features import GaussianKernel
 
-_CACHED_VALUES = 1 << 16
+_CACHED_VALUES = 1 << 19
 _QUANTILE_ROWS = 256
 _LARGEST_FLOAT = 1e30
 
@@ -41,43 +43,28 @@ class Squash(Storable):
         return {"centre": self.centre, "spread": self.spread}
 
 
-def similarities(distances: Array, width: float, multiscale: bool, out: Array) -> Array:
-    """Return the Gaussian g of squared distances or, with `multiscale`, g + 0.3 g⁴ + 0.1 g¹⁶.
-
-    The powers are Gaussians of a half and a quarter the radius. They follow local detail where
-    rows are dense enough to show it, which makes the choice of width much less critical.
-    """
-    for rows in row_slices(len(distances), distances.shape[1], _CACHED_VALUES):
-        wide = gaussian(distances[rows], width, out[rows])
-        if multiscale:
-            narrow = wide.clip(0.01, 1)  # Keeps the powers clear of slow subnormal numbers.
-            narrow *= narrow
-            narrow *= narrow
-            terms = narrow * narrow
-            terms *= narrow
-            terms *= 0.1
-            terms += 0.3
-            terms *= narrow
-            wide += terms
-    return out
-
-
 class AnchorKernel(Storable):
-    """Each row's `similarities` to a Gaussian kernel's anchors, after an optional squash."""
+    """Each row's `gaussian` similarities to a kernel's anchors, after an optional squash."""
 
     def __init__(self, base: GaussianKernel, squash: Squash | None, multiscale: bool) -> None:
         self.base, self.squash, self.multiscale = base, squash, multiscale
-        anchors = base.anchors
         # BLAS rounds a row differently from batch to batch, and the core's product does not.
-        self._product = Hyperplanes(
-            np.zeros(anchors.shape[1]),
-            np.ones(anchors.shape[1]),
-            np.vstack([-2 * anchors.T, np.einsum("ij,ij->i", anchors, anchors)]),
-        )
+        n_features = base.anchors.shape[1]
+        self._product = Hyperplanes(np.zeros(n_features), np.ones(n_features), base.to_distances)
+
+    def _expand(self, X: Array) -> tuple[Array, Array]:
+        return self.base.expand(self.squash(X) if self.squash else X)
 
     def values(self, X: Array) -> Array:
-        expanded, squares = self.base.expand(self.squash(X) if self.squash else as_floats(X))
+        expanded, squares = self._expand(X)
         return self._of_points(expanded[:, :-1], squares)
+
+    def add_sums(self, X: Array, weights: _core.Weights, sums: Array, n_threads: int) -> None:
+        """Add ``values(X) @ weights`` to `sums`."""
+        curve = self.base.width, self.multiscale
+        _core.add_kernel_sums(
+            *self._expand(X), self._product.panels, *curve, weights, sums, n_threads
+        )
 
     def among_anchors(self) -> Array:
         anchors = self.base.anchors
@@ -87,9 +74,9 @@ class AnchorKernel(Storable):
         return values
 
     def _of_points(self, points: Array, squares: Array) -> Array:
-        distances = self._product.project(points, 1)
-        distances += squares[:, None]
-        return similarities(distances, self.base.width, self.multiscale, distances)
+        values = self._product.project(points, 1)
+        _core.gaussian(values, squares, self.base.width, self.multiscale, values)
+        return values
 
     def _state(self) -> dict[str, Any]:
         return {"base": self.base, "squash": self.squash, "multiscale": self.multiscale}
@@ -104,11 +91,16 @@ class KernelFunction(Storable):
     def times(self, factors: Array) -> Self:
         return type(self)(self.kernel, self.weights * factors, self.bias * factors)
 
-    def __call__(self, X: Array, n_threads: int) -> Array:
-        def evaluate(rows: slice) -> Array:
-            return self.kernel.values(X[rows]).astype(np.float64) @ self.weights + self.bias
+    @cached_property
+    def _panels(self) -> _core.Weights:
+        return _core.Weights(np.ascontiguousarray(self.weights, np.float32))
 
-        return self.kernel.base.fill(np.empty((len(X), len(self.bias))), evaluate, n_threads)
+    def __call__(self, X: Array, n_threads: int) -> Array:
+        sums = np.empty((len(X), len(self.bias)))
+        sums[:] = self.bias
+        for rows in row_slices(len(X), X.shape[1], n_threads * _CACHED_VALUES):
+            self.kernel.add_sums(X[rows], self._panels, sums[rows], n_threads)
+        return sums
 
     def _state(self) -> dict[str, Any]:
         return {"kernel": self.kernel, "weights": self.weights, "bias": self.bias}

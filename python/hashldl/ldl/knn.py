@@ -1,106 +1,82 @@
 """AA-kNN: the mean distribution of the Euclidean neighbours."""
 
 from collections.abc import Callable
-from functools import cache, cached_property
+from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy.sparse import csr_array
-from sklearn.neighbors import NearestNeighbors
-from threadpoolctl import ThreadpoolController
 
 from hashldl import _core
-from hashldl._chunks import as_floats, row_slices
+from hashldl._chunks import as_float_rows, as_floats, row_slices
+from hashldl._nearest import nearest_rows
 from hashldl._storage import Storable
-from hashldl._threads import parallel_map, thread_count
+from hashldl._threads import thread_count
 from hashldl._types import Array, MatrixLike
 from hashldl._validation import check_integer, owned
 from hashldl.ldl.base import NeighborsLDL
 
 # Distances this close, in proportion, differ by rounding alone.
 _TIE_TOLERANCE = 1e-9
-_ROUNDING = 1e-14
-_MAX_DIRECT_ROWS = 4096
-_DIRECT_VALUES = 1 << 18
+# A k-d tree beats the scan once there are this many rows for each of 2^features corners.
+_TREE_ROWS_PER_CORNER = 4096
+_TREE_RANGE = 1e-100, 1e100
 
 
-@cache
-def _openmp() -> Any:
-    return ThreadpoolController().select(user_api="openmp")
+class _Search:
+    def __init__(self, rows: Array) -> None:
+        self._rows, self._tree = rows, None
+        if len(rows) >> rows.shape[1] >= _TREE_ROWS_PER_CORNER and _suits_tree(rows):
+            from scipy.spatial import KDTree
+
+            self._tree = KDTree(rows, balanced_tree=False)
+
+    def __call__(self, queries: Array, k: int, n_threads: int) -> tuple[Array, Array]:
+        if self._tree is not None and _suits_tree(queries):
+            return self._tree.query(queries, range(1, k + 1), workers=n_threads)
+        return nearest_rows(self._rows, queries, k, "euclidean", n_threads)[:2]
+
+
+def _suits_tree(rows: Array) -> bool:
+    """The tree squares distances as they are, which must not overflow or vanish."""
+    return bool(_TREE_RANGE[0] < float(np.abs(rows).max(initial=0)) < _TREE_RANGE[1])
 
 
 class EuclideanAverager(Storable):
-    """Training rows, less a central `origin`, with their distributions."""
+    """Training rows, measured from `origin`, with their distributions."""
 
     def __init__(self, origin: Array, rows: Array, distributions: Array) -> None:
         self.origin, self.rows, self.distributions = origin, rows, distributions
 
     @cached_property
-    def _search(self) -> Any:
-        return NearestNeighbors().fit(self.rows)
-
-    @cached_property
-    def _half_squares(self) -> Array:
-        return np.einsum("ij,ij->i", self.rows, self.rows, dtype=np.float64) / 2
+    def _search(self) -> _Search:
+        return _Search(self.rows)
 
     def nearest(self, X: Array, k: int, n_threads: int) -> tuple[Array, Array]:
-        return self._query(self._search, X, min(k, len(self.rows)), n_threads)
-
-    def _query(self, search: Any, X: Array, k: int, n_threads: int) -> tuple[Array, Array]:
-        queries = (X - self.origin).astype(self.rows.dtype, order="C", copy=False)
-        with _openmp().limit(limits=n_threads):
-            return search.kneighbors(queries, k)
+        return self._search(as_floats(X) - self.origin, min(k, len(self.rows)), n_threads)
 
     @cached_property
-    def _groups(self) -> tuple[Any, Array, Array]:
+    def _groups(self) -> tuple[_Search, Array, Array]:
         """A search among the distinct rows, each row's group, and the groups' sizes."""
-        group_of_row, first_rows = _core.group_codes(self.rows.astype(np.float64).view(np.uint64))
-        return (
-            NearestNeighbors().fit(self.rows[first_rows]),
-            group_of_row,
-            np.bincount(group_of_row),
-        )
+        words = np.ascontiguousarray(self.rows, np.float64).view(np.uint64)
+        group_of_row, first_rows = _core.group_codes(words)
+        search = self._search if len(first_rows) == len(words) else _Search(self.rows[first_rows])
+        return search, group_of_row, np.bincount(group_of_row)
 
     def average(
         self, X: Array, k: int, n_threads: int, of: Callable[[Array], Array] = np.asarray
     ) -> Array:
         """Average `of(distributions)` over k neighbours; ties share the remaining weight."""
         values = of(self.distributions)
-        if len(self.rows) <= _MAX_DIRECT_ROWS and self._half_squares.max() < np.inf:
-            return self._average_directly(X, k, n_threads, values)
         means = np.empty((len(X), values.shape[1]))
         tied = np.zeros(len(X), bool)
-        for rows in row_slices(len(X), max(X.shape[1], k * values.shape[1] // 4)):
+        for rows in row_slices(len(X), max(X.shape[1], k * values.shape[1])):
             distances, neighbors = self.nearest(X[rows], k + 1, n_threads)
-            means[rows] = np.einsum("ikj->ij", values[neighbors[:, :k]]) / k
+            means[rows] = np.einsum("ikj->ij", values.take(neighbors[:, :k], axis=0)) / k
             if k < len(self.rows):
                 tied[rows] = distances[:, k] <= distances[:, k - 1] * (1 + _TIE_TOLERANCE)
         if tied.any():
             means[tied] = self._average_with_ties(X[tied], k, n_threads, values)
         return means
-
-    def _average_directly(self, X: Array, k: int, n_threads: int, values: Array) -> Array:
-        """Compute every distance. On few rows this is faster than a search, and shows all ties."""
-        base = self.rows.astype(np.float64, copy=False)
-
-        def of_chunk(rows: slice) -> Array:
-            queries = (X[rows] - self.origin).astype(self.rows.dtype).astype(np.float64, order="C")
-            own = np.einsum("ij,ij->i", queries, queries) / 2
-            # Half of each squared distance, less the query's own term.
-            scores = queries @ base.T
-            np.subtract(self._half_squares, scores, out=scores)
-            limit = np.partition(scores, k - 1)[:, k - 1]
-            slack = 2 * _TIE_TOLERANCE * np.abs(limit + own) + _ROUNDING * own
-            found = np.flatnonzero(scores <= (limit + slack)[:, None])
-            query, neighbor = np.divmod(found, len(base))
-            nearer = scores.ravel()[found] < (limit - slack)[query]
-            n_found, n_nearer = np.bincount(query), np.bincount(query, nearer)
-            weights = np.where(nearer, 1, ((k - n_nearer) / (n_found - n_nearer))[query]) / k
-            starts = np.append(0, n_found.cumsum())
-            return csr_array((weights, neighbor, starts), scores.shape) @ values
-
-        chunks = row_slices(len(X), len(base), _DIRECT_VALUES)
-        return np.vstack([values[:0], *parallel_map(of_chunk, chunks, n_threads)])
 
     def _average_with_ties(self, X: Array, k: int, n_threads: int, values: Array) -> Array:
         """Search ever deeper among the distinct rows, until each query's ties have ended."""
@@ -113,7 +89,7 @@ class EuclideanAverager(Storable):
             pending = np.flatnonzero(unsettled)
             for part in row_slices(len(pending), depth * values.shape[1]):
                 rows = pending[part]
-                distances, groups = self._query(search, X[rows], depth, n_threads)
+                distances, groups = search(as_floats(X[rows]) - self.origin, depth, n_threads)
                 counts = sizes[groups]
                 kth = (counts.cumsum(axis=1) >= k).argmax(axis=1)[:, None]
                 limit = np.take_along_axis(distances, kth, axis=1)
@@ -130,7 +106,7 @@ class EuclideanAverager(Storable):
 
 
 class KNeighborsLDL(NeighborsLDL):
-    """AA-kNN (Geng 2016), by exact search: scikit-learn's, on all but small sets.
+    """AA-kNN (Geng 2016), by exact search.
 
     Parameters
     ----------
@@ -151,12 +127,9 @@ class KNeighborsLDL(NeighborsLDL):
 
     def _learn(self, X: Array, D: Array) -> None:
         self.n_neighbors_ = min(check_integer("n_neighbors", self.n_neighbors), len(X))
-        X = as_floats(X)
-        # scikit-learn expands |x - y|², which a large offset ruins. Subtracting values from the
-        # data, rather than their mean, keeps whole numbers whole and their ties exact.
-        sample = np.sort(X[:: max(1, len(X) // 15)], axis=0)
-        origin = sample[len(sample) // 2]
-        self.averager_ = EuclideanAverager(origin, X - origin, owned(D))
+        rows = as_float_rows(X)
+        rows = rows.copy() if np.may_share_memory(rows, X) else rows
+        self.averager_ = EuclideanAverager(np.zeros_like(rows[0]), np.asarray(rows), owned(D))
 
     def _with_rows(self, X: Array, D: Array) -> EuclideanAverager:
         old = self.averager_

@@ -1,0 +1,78 @@
+"""Exact search among plain vectors, of any type, layout and units."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from hashldl import _core
+from hashldl._chunks import float_chunks, is_readable
+from hashldl._types import Array
+
+# Values within 2 to this power of 1 have squares that float64 holds with room to spare.
+_SAFE_EXPONENT = 256
+
+
+class Nearest(NamedTuple):
+    """Each query's nearest rows. Unless `finite`, some distance was NaN or too large to hold."""
+
+    distances: Array
+    rows: Array
+    finite: bool
+
+
+def _unsafe_exponent(X: Array) -> int:
+    """Return the power of two near X's typical values if their squares are at risk, or else 0."""
+    if X.dtype.kind != "f" or X.dtype.itemsize < 8:
+        return 0
+    sizes = np.abs(X[:: max(1, len(X) // 15)]).max(axis=1)
+    sizes = np.sort(sizes[sizes > 0])
+    exponent = int(np.frexp(sizes[len(sizes) // 2])[1]) if len(sizes) else 0
+    return exponent if abs(exponent) > _SAFE_EXPONENT else 0
+
+
+def _parts(X: Array, exponent: int) -> Iterator[tuple[slice, Array]]:
+    if is_readable(X) and not exponent:
+        yield slice(0, len(X)), X
+        return
+    for rows, chunk in float_chunks(X):
+        with np.errstate(over="ignore"):
+            scaled = np.ldexp(chunk, -exponent, dtype=np.float64) if exponent else chunk
+        yield rows, scaled
+
+
+def _search(base: Array, exponent: int, Q: Array, k: int, metric: str, n_threads: int) -> Nearest:
+    best = None
+    for part, rows in _parts(base, exponent):
+        distances, found, finite = _core.find_nearest(rows, Q, metric, min(k, len(rows)), n_threads)
+        if best:
+            distances = np.hstack([best.distances, distances])
+            order = distances.argsort(kind="stable")[:, :k]
+            distances = np.take_along_axis(distances, order, 1)
+            found = np.take_along_axis(np.hstack([best.rows, found + part.start]), order, 1)
+            finite &= best.finite
+        best = Nearest(distances, found, finite)
+    assert best
+    return best
+
+
+def nearest_rows(base: Array, queries: Array, k: int, metric: str, n_threads: int) -> Nearest:
+    """Find each query's k nearest rows, ties in row order. k is from 1 to the number of rows.
+
+    Only Euclidean distances are in the caller's units.
+    """
+    exponent = _unsafe_exponent(base)
+    # Only a Euclidean query has to share the base's units.
+    own_exponent = exponent if metric == "euclidean" else _unsafe_exponent(queries)
+    parts = [
+        _search(base, exponent, Q, k, metric, n_threads) for _, Q in _parts(queries, own_exponent)
+    ]
+    nearest = parts[0]
+    if len(parts) > 1:
+        distances, rows, finite = zip(*parts, strict=True)
+        nearest = Nearest(np.vstack(distances), np.vstack(rows), all(finite))
+    if metric == "euclidean":
+        np.sqrt(nearest.distances, out=nearest.distances)
+        if exponent:
+            np.ldexp(nearest.distances, exponent, out=nearest.distances)
+    return nearest
