@@ -70,6 +70,21 @@ auto without_gil_unless(bool is_brief, size_t n_threads, const Job& job) {
   return job(workers);
 }
 
+// Calls step(first, count) on one thread, for runs of rows that are short enough for Ctrl-C. All
+// but the last are a multiple of 64 long.
+template <class Step>
+void in_steps(size_t n_rows, size_t row_values, const Step& step) {
+  constexpr size_t kBriefValues = 1 << 14;
+  const size_t length = 64 * (1 + kBriefValues / 16 / (row_values + 1));
+  without_gil_unless(n_rows * row_values < kBriefValues, 1, [&](Workers& workers) {
+    for (size_t first = 0; first < n_rows; first += length) {
+      workers.check_cancelled();
+      step(first, std::min(length, n_rows - first));
+    }
+  });
+}
+
+void bind_arrays(py::module_& module);
 void bind_graph_passes(py::module_& module);
 void bind_averaging(py::module_& module);
 void bind_curves(py::module_& module);

@@ -7,22 +7,8 @@
 namespace hashldl {
 namespace {
 
-constexpr size_t kBriefValues = 1 << 13;
-
 Gaussian curve_of(double width, bool multiscale) {
   return {float(std::min(1 / width, 1e38)), multiscale};
-}
-
-// Calls step(first, count) on runs of rows that are short enough for Ctrl-C.
-template <class Step>
-void in_steps(size_t n_rows, size_t row_values, const Step& step) {
-  const size_t length = kNetworkRows * ceil_div(kBriefValues, row_values + 1);
-  without_gil_unless(n_rows * row_values < kBriefValues, 1, [&](Workers& workers) {
-    for (size_t first = 0; first < n_rows; first += length) {
-      workers.check_cancelled();
-      step(first, std::min(length, n_rows - first));
-    }
-  });
 }
 
 void gaussian(const Array<float>& distances, const std::optional<Array<float>>& offsets,

@@ -1,7 +1,6 @@
 #include "train/sign_pass.hpp"
 
 #include "bindings/rows.hpp"
-#include "core/row_window.hpp"
 
 namespace hashldl {
 namespace {
@@ -37,17 +36,25 @@ class Expander {
     return gram;
   }
 
-  bool encode(const py::array& X, const Weights& weights, std::optional<Array<uint64_t>> codes,
-              std::optional<Array<float>> scores, size_t n_threads) const {
+  // Returns codes, or for floats the scores. Gives nothing if a score is not finite.
+  template <class Out>
+  std::optional<Array<Out>> apply(const py::array& X, const Weights& weights,
+                                  size_t n_threads) const {
+    constexpr bool kCodes = std::is_same_v<Out, uint64_t>;
     const Rows rows = checked(X, std::nullopt);
     require(weights.width() == width(), "the weights have the wrong shape");
-    if (codes) require_shape(*codes, {rows.n_rows, words_for(weights.n_bits())}, "codes");
-    if (scores) require_shape(*scores, {rows.n_rows, weights.n_bits()}, "scores");
-    uint64_t* code_data = codes ? codes->mutable_data() : nullptr;
-    float* score_data = scores ? scores->mutable_data() : nullptr;
-    return without_gil(n_threads, [&](Workers& workers) {
-      return hashldl::encode(rows, expansion_, weights, workers, code_data, score_data);
+    auto result =
+        new_array<Out>({rows.n_rows, kCodes ? words_for(weights.n_bits()) : weights.n_bits()});
+    Out* out = result.mutable_data();
+    const bool is_brief = rows.n_rows * width() * weights.n_bits() < 1 << 20;
+    const bool finite = without_gil_unless(is_brief, n_threads, [&](Workers& workers) {
+      if constexpr (kCodes) {
+        return encode(rows, expansion_, weights, workers, out, nullptr);
+      } else {
+        return encode(rows, expansion_, weights, workers, nullptr, out);
+      }
     });
+    return finite ? std::optional(std::move(result)) : std::nullopt;
   }
 
   Array<double> sum_set_rows(const py::array& X, const Labels& D, const Array<uint64_t>& codes,
@@ -101,30 +108,6 @@ Weights make_weights(const Array<float>& values) {
   return {values.data(), size_t(values.shape(0)), size_t(values.shape(1))};
 }
 
-bool pack(const py::array& values, Array<uint64_t> codes) {
-  const Rows rows = rows_of(values, kAnySize);
-  const size_t n_bits = values.shape(1);
-  require_shape(codes, {rows.n_rows, words_for(n_bits)}, "codes");
-  uint64_t* out = codes.mutable_data();
-  return without_gil(1, [&](Workers& workers) { return pack_signs(rows, n_bits, workers, out); });
-}
-
-py::array in_c_order(const py::array& X) {
-  const Rows rows = rows_of(X, kAnySize);
-  if (!rows.column_step) return X;
-  py::array copy(X.dtype(), {X.shape(0), X.shape(1)});
-  char* out = static_cast<char*>(copy.mutable_data());
-  const size_t n_features = X.shape(1), row_bytes = copy.strides(0);
-  without_gil(1, [&](Workers& workers) {
-    for (size_t first = 0; first < rows.n_rows; first += RowWindow::kRows) {
-      workers.check_cancelled();
-      row_kernels().to_c_order(rows, first, std::min(RowWindow::kRows, rows.n_rows - first),
-                               n_features, out + first * row_bytes);
-    }
-  });
-  return copy;
-}
-
 Array<double> summarise(const py::array& X, size_t n_threads) {
   const Rows rows = rows_of(X, kAnySize);
   const size_t n_features = X.shape(1);
@@ -139,8 +122,6 @@ Array<double> summarise(const py::array& X, size_t n_threads) {
 
 void bind_sign_pass(py::module_& module) {
   using py::arg;
-  module.def("pack_signs", pack, arg("values"), arg("codes").noconvert());
-  module.def("in_c_order", in_c_order);
   module.def("summarise_columns", summarise);
   py::class_<Weights>(module, "Weights").def(py::init(&make_weights));
   // Outputs are marked noconvert: a converted copy would swallow the result.
@@ -153,8 +134,8 @@ void bind_sign_pass(py::module_& module) {
       .def("expand32", &Expander::expand<float>)
       .def("expand64", &Expander::expand<double>)
       .def("gram32", &Expander::gram32)
-      .def("encode", &Expander::encode, arg("X"), arg("weights"), arg("codes").noconvert(),
-           arg("scores").noconvert(), arg("n_threads"))
+      .def("encode", &Expander::apply<uint64_t>)
+      .def("project", &Expander::apply<float>)
       .def("sum_set_rows", &Expander::sum_set_rows)
       .def("update_signs", &Expander::update_signs, arg("X"), arg("D"), arg("weights"),
            arg("codes").noconvert(), arg("n_threads"));

@@ -95,13 +95,14 @@ HASHLDL_INLINE float cheapest_flip(size_t n, float pull, const float* between, c
   constexpr uint64_t kEachFloat = 0x100000001;
   static constexpr uint32_t kNumbers[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
   Floats cheapest = Floats::Constant(kBarred);
+  Lanes numbers = load(kNumbers);
   for (size_t j = 0; j < n; j += kFloats) {
     const Floats field = Floats::Map(fields + j) + pull * Floats::Map(between + j);
     Floats::Map(fields + j) = field;
     Floats cost = field * Floats::Map(signs + j) + Floats::Map(bars + j);
     for (size_t i = 0; i < kFloats; i += 2 * kLaneWords) {
-      const Lanes numbers = load(kNumbers + i) + kEachFloat * j;
       store(cost.data() + i, (load(cost.data() + i) & ~(kEachFloat * (kMaxSigns - 1))) | numbers);
+      numbers += kEachFloat * 2 * kLaneWords;
     }
     cheapest = cheapest.min(cost);
   }

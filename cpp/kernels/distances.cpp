@@ -130,10 +130,10 @@ size_t scan_by(const CodeQuery& query, const BlockRun& run, HitSink& sink) {
 }
 
 template <size_t Choice = 0>
-CodeKernels kernels_for(size_t n_bits) {
+CodeKernels kernels_for(int width) {
   constexpr int Width = kSumWidths[Choice];
   if constexpr (Width < sum_digits_for(kMaxBits)) {
-    if (sum_digits_for(n_bits) > Width) return kernels_for<Choice + 1>(n_bits);
+    if (width > Width) return kernels_for<Choice + 1>(width);
   }
   return {scan_by<Width, false>, scan_by<Width, true>, kth<Width>};
 }

@@ -49,7 +49,7 @@ inline constexpr int kSumWidths[] = {7, 8, 9, 10, 11, 13, digits_for(kMaxBits + 
 
 static constexpr int sum_digits_for(size_t n_bits) {
   const int* width = kSumWidths;
-  while (*width < digits_for(n_bits + n_bits / 2)) ++width;
+  while ((n_bits + n_bits / 2) >> *width) ++width;
   return *width;
 }
 
@@ -69,7 +69,7 @@ struct CodeKernels {
 };
 
 struct DistanceKernels {
-  CodeKernels (*for_length)(size_t n_bits);
+  CodeKernels (*for_sum_digits)(int width);
 };
 HASHLDL_KERNEL_TABLE(DistanceKernels, distance_kernels)
 

@@ -41,19 +41,42 @@ size_t unpacked_words(size_t n_bits) {
   return kBiasWords + ceil_div(n_bits, kGroupBits) * kFields * kFieldWords;
 }
 
-void unpack(const uint64_t* block, size_t n_bits, size_t n_bytes, const Biases& biases,
-            uint64_t* unpacked) {
-  const auto* interleaved = reinterpret_cast<const uint8_t*>(block + (n_bytes - 1) * kFieldWords);
-  uint8_t levels[kBlockRows];
-  uint16_t bounds[kBlockRows];
-  for (size_t i = 0; i < kBlockRows / 2; ++i) {
-    levels[i] = interleaved[2 * i];
-    levels[kBlockRows / 2 + i] = interleaved[2 * i + 1];
+void unpack_biases(const uint64_t* interleaved, const Biases& biases, uint64_t* unpacked) {
+  auto* levels = reinterpret_cast<uint8_t*>(unpacked + kBoundWords);
+#if defined(HASHLDL_IS_AVX512)
+  for (size_t i = 0; i < kBlockRows / 2; i += kShorts) {
+    const Lanes pairs = load(interleaved + i / 4);
+    for (size_t row = i; row < kBlockRows; row += kBlockRows / 2) {
+      const __m512i level = __m512i(row == i ? pairs & 255 * kEachShort : odd_bytes(pairs));
+      const auto quarter = [&](size_t first) {
+        return _mm512_permutex2var_epi16(__m512i(load(biases.bounds + first)), level,
+                                         __m512i(load(biases.bounds + first + 32)));
+      };
+      const auto by_bit = [&](short bit, __m512i without, __m512i with) {
+        return _mm512_mask_blend_epi16(_mm512_test_epi16_mask(level, _mm512_set1_epi16(bit)),
+                                       without, with);
+      };
+      store(unpacked + row / 4, Lanes(by_bit(128, by_bit(64, quarter(0), quarter(64)),
+                                             by_bit(64, quarter(128), quarter(192)))));
+      _mm256_storeu_epi8(levels + row, _mm512_cvtepi16_epi8(level));
+    }
   }
+#else
+  const auto* __restrict pairs = reinterpret_cast<const uint8_t*>(interleaved);
+  for (size_t i = 0; i < kBlockRows / 2; ++i) {
+    levels[i] = pairs[2 * i];
+    levels[kBlockRows / 2 + i] = pairs[2 * i + 1];
+  }
+  uint16_t bounds[kBlockRows];
   HASHLDL_UNROLL
   for (size_t row = 0; row < kBlockRows; ++row) bounds[row] = biases.bounds[levels[row]];
   std::memcpy(unpacked, bounds, sizeof bounds);
-  std::memcpy(unpacked + kBoundWords, levels, sizeof levels);
+#endif
+}
+
+void unpack(const uint64_t* block, size_t n_bits, size_t n_bytes, const Biases& biases,
+            uint64_t* unpacked) {
+  unpack_biases(block + (n_bytes - 1) * kFieldWords, biases, unpacked);
   unpacked += kBiasWords;
   // The last group may run past the code, where bits cost nothing.
   for (size_t bit = 0; bit < ceil_div(n_bits, kGroupBits) * kGroupBits; bit += kFieldBits) {

@@ -43,11 +43,11 @@ Lanes first_lanes(size_t count) {
 
 void write_register(const uint64_t* codes, size_t n_bits, size_t begin, size_t end,
                     uint64_t* planes) {
-  const size_t n_words = words_for(n_bits);
+  const size_t n_words = words_for(n_bits), block_words = planes_for(n_bits) * kPlaneWords;
   const Lanes earlier = first_lanes(begin), fresh = first_lanes(end) & ~earlier;
   const auto put = [&](size_t plane, Lanes bits) {
     uint64_t* at = planes + plane * kPlaneWords;
-    prefetch_after(at, planes_for(n_bits) * kPlaneWords);
+    prefetch_after(at, block_words);
     store(at, begin ? (load(at) & earlier) | bits : bits);
   };
   Lanes zeros[kCountDigits] = {};
@@ -57,8 +57,9 @@ void write_register(const uint64_t* codes, size_t n_bits, size_t begin, size_t e
     transpose(rows);
     const size_t used = smaller<size_t>(64, n_bits - 64 * w);
     for (size_t j = 0; j < used; ++j) put(64 * w + j, rows[j]);
-    for (size_t j = used; j < 64; ++j) rows[j] = ~Lanes{};
-    for (int j = 0; j < 64; j += 32) add_group<0, 32>(zeros, [&](int i) { return ~rows[j + i]; });
+    for (size_t j = 0; j < used; j += 32) {
+      add_group<0, 32>(zeros, [&](int i) { return j + i < used ? ~rows[j + i] : Lanes{}; });
+    }
   }
   const int n_digits = digits_for(n_bits);
   for (int i = 0; i < n_digits; ++i) put(n_bits + i, zeros[i] & fresh);
@@ -97,12 +98,12 @@ void write(const uint64_t* codes, size_t n_rows, size_t n_bits, size_t first_row
 }
 
 void read(const uint64_t* block, size_t n_bits, uint64_t* codes) {
-  const size_t n_words = words_for(n_bits);
+  const size_t n_words = words_for(n_bits), n_planes = planes_for(n_bits);
   for (size_t part = 0; part < kPlaneWords; part += kLaneWords) {
     for (size_t w = 0; w < n_words; ++w) {
       Lanes rows[64];
       for (size_t j = 0, plane = 64 * w; j < 64; ++j, ++plane) {
-        prefetch_after(block, (planes_for(n_bits) + plane) * kPlaneWords);
+        prefetch_after(block, (n_planes + plane) * kPlaneWords);
         prefetch_after(codes, (n_words + w) * kBlockRows + j * kPlaneWords);
         rows[j] = plane < n_bits ? load(block + plane * kPlaneWords + part) : Lanes{};
       }

@@ -111,35 +111,6 @@ void add_gram(const float* tile, size_t count, size_t width, float* gram, Ahead 
   }
 }
 
-template <class Scalar>
-HASHLDL_INLINE uint64_t pack_word(const Scalar* __restrict values, size_t count,
-                                  unsigned& nonfinite) {
-  alignas(64) float signs[64] = {};
-  for (size_t i = 0; i < count; ++i) {
-    signs[i] = values[i] > 0 ? 1.0f : 0.0f;
-    nonfinite |= !(values[i] - values[i] == 0);
-  }
-  uint64_t word = 0;
-  for (size_t i = 0; i < 64; i += kFloats) word |= uint64_t{positive_bits(signs + i)} << i;
-  return word;
-}
-
-bool pack(const Rows& rows, size_t n_bits, uint64_t* codes) {
-  unsigned nonfinite = 0;
-  with_features(rows, 0, [&](const auto* values) {
-    for (size_t row = 0; row < rows.n_rows; ++row, values += n_bits) {
-      size_t bit = 0;
-      for (; bit + 64 <= n_bits; bit += 64) *codes++ = pack_word(values + bit, 64, nonfinite);
-      if (bit == n_bits) continue;
-      // A whole word's worth is quicker than a ragged end, wherever later rows follow.
-      const bool followed = (rows.n_rows - row) * n_bits >= bit + 64;
-      *codes++ = followed ? pack_word(values + bit, 64, nonfinite) & low_bits(n_bits - bit)
-                          : pack_word(values + bit, n_bits - bit, nonfinite);
-    }
-  });
-  return !nonfinite;
-}
-
 // Adds the `flipped` rows that are `on` to n_registers of `sum`, and subtracts the others.
 template <int N = kSumRegisters>
 void add_rows(const float* tile, size_t stride, uint64_t flipped, uint64_t on, size_t n_registers,
@@ -184,7 +155,7 @@ size_t update_sums(const float* tile, size_t stride, const uint64_t (&before)[kT
 
 }  // namespace
 
-const ProjectionKernels projection_kernels{summarise, expand, multiply,   sign,
-                                           add_gram,  pack,   update_sums};
+const ProjectionKernels projection_kernels{summarise, expand,   multiply,
+                                           sign,      add_gram, update_sums};
 
 }  // namespace hashldl::HASHLDL_LEVEL

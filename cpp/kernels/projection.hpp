@@ -55,9 +55,6 @@ struct ProjectionKernels {
   // values past a row, and kPanelBits rows past the last.
   void (*add_gram)(const float* tile, size_t count, size_t width, float* gram, Ahead ahead);
 
-  // Sets a row's bit where its value is positive. Returns whether all the values are finite.
-  bool (*pack)(const Rows& rows, size_t n_bits, uint64_t* codes);
-
   // For one word of each row's code: adds the row to sums[bit] (64 x stride) where the bit came on,
   // and subtracts it where the bit went off. Returns the number of flips.
   size_t (*update_sums)(const float* tile, size_t stride, const uint64_t (&before)[kTileRows],

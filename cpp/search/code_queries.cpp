@@ -8,7 +8,8 @@ namespace {
 
 class CodeProbe : public Probe {
  protected:
-  CodeProbe(const uint64_t* code, size_t n_bits) : kernels_(distance_kernels().for_length(n_bits)) {
+  CodeProbe(const uint64_t* code, size_t n_bits)
+      : kernels_(distance_kernels().for_sum_digits(sum_digits_for(n_bits))) {
     const size_t n_words = words_for(n_bits);
     const auto used = [&](size_t w) { return low_bits(n_bits - 64 * w); };
     int32_t n_ones = 0;

@@ -77,7 +77,8 @@ class RowTile {
  private:
   // The share of the next tile's features to fetch during the panel that starts at `bit`.
   Ahead next_rows(size_t bit, size_t n_bits) const {
-    if (rows_.column_step) return {reinterpret_cast<const char*>(values()), 0};
+    if (rows_.column_step || first + count == rows_.n_rows)
+      return {reinterpret_cast<const char*>(values()), 0};
     const size_t row_bytes = window_.row_bytes(), next = first + count;
     const size_t share =
         std::min(kTileRows, rows_.n_rows - next) * row_bytes / ceil_div(n_bits, kPanelBits);
@@ -197,18 +198,6 @@ void sum_gram(const Rows& rows, const Expansion& expansion, Workers& workers, do
   for (size_t i = 0; i < width; ++i) {
     for (size_t j = 0; j < i; ++j) gram[i * width + j] = gram[j * width + i];
   }
-}
-
-bool pack_signs(const Rows& rows, size_t n_bits, Workers& workers, uint64_t* codes) {
-  std::atomic<bool> finite{true};
-  run_tasks(rows, n_bits, 0, workers, [&](size_t task) {
-    const size_t begin = task * kTaskRows, end = std::min(begin + kTaskRows, rows.n_rows);
-    RowWindow(rows, n_bits).for_each(begin, end, [&](size_t first, const Rows& some) {
-      if (!projection_kernels().pack(some, n_bits, codes + first * words_for(n_bits)))
-        finite = false;
-    });
-  });
-  return finite;
 }
 
 bool encode(const Rows& rows, const Expansion& expansion, const Weights& weights, Workers& workers,

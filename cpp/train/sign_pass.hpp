@@ -33,9 +33,6 @@ void expand_rows(const Rows& rows, const Expansion& expansion, Workers& workers,
 // Fills the zeroed `gram` (width x width) with ZᵀZ for the expanded rows Z, from float32 products.
 void sum_gram(const Rows& rows, const Expansion& expansion, Workers& workers, double* gram);
 
-// Packs the signs of the rows' own values. Returns whether all of them were finite.
-bool pack_signs(const Rows& rows, size_t n_bits, Workers& workers, uint64_t* codes);
-
 // Writes the rows' codes, their scores (rows x n_bits), or both; either may be null.
 // Returns whether every score was finite.
 bool encode(const Rows& rows, const Expansion& expansion, const Weights& weights, Workers& workers,

@@ -1,6 +1,5 @@
 """Centring rows for the core's float32 passes, and the Gram matrix of the result."""
 
-import functools
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -10,6 +9,7 @@ from hashldl import _core
 from hashldl._chunks import as_floats, float_chunks, is_sparse, row_slices
 from hashldl._limits import check_memory
 from hashldl._parts import combined, per_part
+from hashldl._sums import total_of
 from hashldl._threads import parallel_map
 from hashldl._types import Array
 from hashldl._validation import check_finite
@@ -32,6 +32,10 @@ class Centring(NamedTuple):
 
     def expander(self, label_mean: Array = NO_LABELS) -> _core.Expander:
         return _core.Expander(self.mean, self.scale, label_mean)
+
+    def centred(self, X: Array) -> Array:
+        """Return ``(X - mean) * scale`` in float32."""
+        return self.expander().expand32(as_floats(X), None)[:, :-1]
 
     def uniform(self) -> "Centring":
         """Use the widest column's scale throughout, which keeps distances in proportion."""
@@ -79,17 +83,13 @@ def _gram_of_part(
             expander.gram32(chunk, None if D is None else D[rows], n_threads)
             for rows, chunk in float_chunks(X)
         )
-        return functools.reduce(np.add, parts)
+        return total_of(parts)
 
     def product(rows: slice) -> Array:
         Z = expander.expand64(as_floats(X[rows]), None if D is None else D[rows])
         return Z.T @ Z
 
-    products = parallel_map(product, row_slices(len(X), 1, _GRAM_ROWS), n_threads)
-    total = next(products)
-    for part in products:
-        total += part
-    return total
+    return total_of(parallel_map(product, row_slices(len(X), 1, _GRAM_ROWS), n_threads))
 
 
 def adaptive_gram_matrix(

@@ -1,11 +1,18 @@
 """Adding up what each chunk of rows contributes."""
 
+import functools
+import operator
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from hashldl._types import Array
+
+
+def total_of(parts: Iterator[Array]) -> Array:
+    """Sum arrays in order, into the first."""
+    return functools.reduce(operator.iadd, parts)
 
 
 def add_up(parts: Iterator[Sequence[Any]]) -> list[Array]:

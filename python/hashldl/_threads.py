@@ -1,4 +1,4 @@
-"""How many threads to use, and keeping BLAS to that number."""
+"""How many threads to use, and keeping BLAS out of their way."""
 
 import os
 import threading
@@ -37,49 +37,50 @@ def thread_count(n_jobs: int | None) -> int:
 
 
 @cache
-def _blas() -> Any:
+def _blas_libraries() -> list[Any]:
     import scipy.linalg  # noqa: F401  # SciPy's own BLAS must be loaded to be found.
     from threadpoolctl import ThreadpoolController
 
-    return ThreadpoolController().select(user_api="blas")
+    return ThreadpoolController().select(user_api="blas").lib_controllers
 
 
 # BLAS's thread count belongs to the whole process. The last limit to end restores the user's.
 _limit_lock = threading.RLock()
-_limits: list[int] = []
-_original_limit: list[Any] = []
+_limits: list[object] = []
+_users_counts: list[int] = []
 
 
 @contextmanager
-def blas_threads(n_threads: int) -> Iterator[None]:
+def one_blas_thread() -> Iterator[None]:
     """Limit BLAS, whose idle threads would otherwise spin on the cores that our passes need."""
+    this = object()
     with _limit_lock:
-        limiter = _blas().limit(limits=n_threads)
         if not _limits:
-            _original_limit.append(limiter)
-        _limits.append(n_threads)
+            _users_counts[:] = [library.get_num_threads() for library in _blas_libraries()]
+            for library in _blas_libraries():
+                library.set_num_threads(1)
+        _limits.append(this)
     try:
         yield
     finally:
         with _limit_lock:
-            _limits.remove(n_threads)
-            if _limits:
-                _blas().limit(limits=_limits[-1])
-            else:
-                _original_limit.pop().restore_original_limits()
+            _limits.remove(this)
+            if not _limits:
+                for library, count in zip(_blas_libraries(), _users_counts, strict=True):
+                    library.set_num_threads(count)
 
 
 def parallel_map(
     function: Callable[[Item], Result], items: Iterable[Item], n_threads: int
 ) -> Iterator[Result]:
     """Yield `function(item)` in order, with one BLAS thread each and few results in flight."""
-    from concurrent.futures import Future, ThreadPoolExecutor
-
     items = list(items)
-    with blas_threads(1):
+    with one_blas_thread():
         if n_threads == 1 or len(items) <= 1:
             yield from map(function, items)
             return
+        from concurrent.futures import Future, ThreadPoolExecutor
+
         with ThreadPoolExecutor(n_threads) as pool:
             pending: deque[Future[Result]] = deque()
             for item in items:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from hashldl import _core
-from hashldl._chunks import is_sparse, row_slices
+from hashldl._chunks import is_readable, is_sparse, row_slices
 from hashldl._limits import MAX_LABELS, check_count, check_result_size
 from hashldl._parts import Spread, combined
 from hashldl._types import Array, MatrixLike
@@ -38,7 +38,9 @@ class RowError(ValueError):
 
 
 def check_integer(name: str, value: Any, low: int = 1, high: int | None = None) -> int:
-    if isinstance(value, bool) or not isinstance(value, (int, np.integer)):
+    if type(value) is not int and (
+        isinstance(value, bool) or not isinstance(value, (int, np.integer))
+    ):
         raise TypeError(f"{name} must be an integer, not {value!r}")
     if value < low or (high is not None and value > high):
         allowed = f"at least {low:,}" if high is None else f"from {low:,} to {high:,}"
@@ -47,7 +49,7 @@ def check_integer(name: str, value: Any, low: int = 1, high: int | None = None) 
 
 
 def check_number(name: str, value: Any, *, allow_zero: bool = False) -> float:
-    if isinstance(value, bool) or not isinstance(value, Real):
+    if isinstance(value, bool) or not isinstance(value, (int, float, Real)):
         raise TypeError(f"{name} must be a number, not {value!r}")
     number = float(value)
     if not math.isfinite(number) or number < 0 or (number == 0 and not allow_zero):
@@ -88,7 +90,9 @@ def _check_finite_part(values: Array, name: str, n_threads: int) -> int:
 
 def check_finite(values: Array, name: str = "X") -> None:
     """Raise a ValueError that names the first row with NaN or infinity."""
-    if values.dtype.kind != "f":
+    if values.dtype.kind != "f" or (
+        is_readable(values) and _core.largest_magnitude(values) < math.inf
+    ):
         return
     if isinstance(values, Spread):
         combined(values.apply(_check_finite_part, [name]))
@@ -104,8 +108,8 @@ def check_finite(values: Array, name: str = "X") -> None:
             raise RowError(f"{name} has {kind} in ", rows.start + row, f", column {column}")
 
 
-def as_label_matrix(D: MatrixLike, name: str = "D") -> Array:
-    """Return D as a finite, non-negative float64 matrix: a view of D, or else a new array."""
+def _as_label_matrix(D: MatrixLike, name: str) -> Array:
+    """Return D as a float64 matrix: a view of D, or else a new array."""
     if D is None:
         raise ValueError(
             f"{name} is missing: fit requires y to be passed, but the target y is None"
@@ -122,15 +126,15 @@ def as_label_matrix(D: MatrixLike, name: str = "D") -> Array:
     if is_sparse(D):
         check_result_size(D.shape[0], D.shape[1], 8)
         matrix = D.toarray()
-    matrix = np.ascontiguousarray(matrix.view(), dtype=np.float64)
+    return np.ascontiguousarray(matrix.view(), dtype=np.float64)
+
+
+def _row_sums(matrix: Array, name: str) -> Array:
+    """Return the sums of rows that can be divided by them."""
     if matrix.size and not (matrix.min() >= 0 and matrix.max() < np.inf):
         check_finite(matrix, name)
         row, column = np.argwhere(matrix < 0)[0]
         raise RowError("", row, f" of {name} has a negative degree, {matrix[row, column]:g}")
-    return matrix
-
-
-def _row_sums(matrix: Array, name: str) -> Array:
     sums = np.einsum("ij->i", matrix)
     if not sums.all():
         raise RowError("", np.argmin(sums), f" of {name} is all zeros, so it has no distribution")
@@ -146,19 +150,19 @@ def normalize(D: MatrixLike, name: str = "D") -> Array:
     array([[0.75, 0.25],
            [0.5 , 0.5 ]])
     """
-    matrix = as_label_matrix(D, name)
+    matrix = _as_label_matrix(D, name)
     return matrix / _row_sums(matrix, name)[:, None]
 
 
 def check_distributions(D: MatrixLike, name: str = "D", n_rows: int | None = None) -> Array:
     """Return D in float64 with rows that sum to 1. Only sums spoiled by rounding are mended."""
-    matrix = as_label_matrix(D, name)
+    matrix = _as_label_matrix(D, name)
     if n_rows is not None and len(matrix) != n_rows:
         raise ValueError(f"X has {n_rows:,} rows, but {name} has {len(matrix):,}")
+    if _core.are_distributions(matrix, 1e-12):
+        return matrix
     sums = _row_sums(matrix, name)
     errors = np.abs(sums - 1)
-    if errors.max(initial=0) < 1e-12:
-        return matrix
     suspects = np.flatnonzero(errors > _SUM_TOLERANCE)
     steps = matrix[suspects] / _ROUNDING_STEP
     was_rounded = np.abs(steps - steps.round()).max(axis=1) < 1e-4

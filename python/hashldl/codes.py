@@ -9,16 +9,21 @@ from typing import Literal, TypeAlias
 import numpy as np
 
 from hashldl import _core
-from hashldl._chunks import float_chunks, row_slices
+from hashldl._chunks import float_chunks, is_readable
 from hashldl._types import Array, Codes, MatrixLike
 from hashldl._validation import check_choice, check_finite, check_n_bits
 
 __all__ = ["from_bytes", "pack", "to_bytes", "unpack"]
 
 ByteFormat: TypeAlias = Literal["faiss", "packbits", "ubinary", "binary"]
-_BYTE_TYPES = {"faiss": np.uint8, "packbits": np.uint8, "ubinary": np.uint8, "binary": np.int8}
-_WORD = np.dtype(np.uint64)
-_CACHED_VALUES = 1 << 15
+_WORD, _BYTE = np.dtype(np.uint64), np.dtype(np.uint8)
+# Each format's type, whether its first bit is the highest of a byte, and whether it is less 128.
+_FORMATS = {
+    "faiss": (_BYTE, False, False),
+    "packbits": (_BYTE, True, False),
+    "ubinary": (_BYTE, True, False),
+    "binary": (np.dtype(np.int8), True, True),
+}
 
 
 def n_words(n_bits: int) -> int:
@@ -54,19 +59,8 @@ def clear_padding(codes: Codes, n_bits: int) -> Codes:
     return codes
 
 
-def _words_of(data: Array) -> Codes:
-    """Return a copy of rows of bytes as words."""
-    padded = np.zeros((len(data), n_words(8 * data.shape[1])), "<u8")
-    padded.view(np.uint8)[:, : data.shape[1]] = data
-    return padded
-
-
-def _reverse_bits_in_bytes(words: Codes) -> None:
-    for rows in row_slices(len(words), words.shape[1], _CACHED_VALUES):
-        chunk = words[rows]
-        for shift, byte in ((1, 0x55), (2, 0x33), (4, 0x0F)):
-            swapped = ((chunk >> shift) ^ chunk) & np.uint64(0x0101010101010101 * byte)
-            chunk ^= swapped * np.uint64((1 << shift) + 1)
+def _as_matrix(values: MatrixLike) -> Array:
+    return np.array(values, copy=None, ndmin=2)
 
 
 def pack(bits: MatrixLike) -> Codes:
@@ -78,16 +72,27 @@ def pack(bits: MatrixLike) -> Codes:
     array([[5],
            [2]], dtype=uint64)
     """
-    values = np.atleast_2d(bits)
+    values = _as_matrix(bits)
     if values.ndim != 2 or values.dtype.kind not in "fiub":
         raise ValueError(f"bits must be a numeric matrix, not {values.dtype} {values.shape}")
     n_bits = check_n_bits(values.shape[1])
     if values.dtype.kind == "b":
-        return _words_of(np.packbits(values, axis=1, bitorder="little"))
+        return _core.from_bytes(
+            np.packbits(values, axis=1, bitorder="little"), n_bits, False, False
+        )
+    if is_readable(values):
+        return _packed(values, values)
     codes = np.empty((len(values), n_words(n_bits)), _WORD)
     for rows, chunk in float_chunks(values, cached_by=1):
-        if not _core.pack_signs(chunk, codes[rows]):
-            check_finite(values, "bits")
+        codes[rows] = _packed(chunk, values)
+    return codes
+
+
+def _packed(chunk: Array, values: Array) -> Codes:
+    codes = _core.pack(chunk)
+    if codes is None:
+        check_finite(values, "bits")
+        raise ValueError("bits has a value too large for float64")
     return codes
 
 
@@ -99,8 +104,7 @@ def unpack(codes: MatrixLike, n_bits: int) -> Array:
     >>> unpack(pack([[1, 0, 1]]), 3)
     array([[ True, False,  True]])
     """
-    words = check_codes(codes, check_n_bits(n_bits))
-    return np.unpackbits(words.view(np.uint8), 1, n_bits, bitorder="little").view(bool)
+    return _core.unpack(check_codes(codes, check_n_bits(n_bits)), n_bits)
 
 
 def from_bytes(
@@ -123,13 +127,15 @@ def from_bytes(
     >>> from_bytes(np.packbits([[1, 0, 1]], axis=1), "packbits")
     array([[5]], dtype=uint64)
     """
-    array = np.atleast_2d(data)
+    array = _as_matrix(data)
     if format is None and array.dtype == np.int8:
         raise ValueError(
             "int8 data needs its format named: pass format='binary' for sentence-transformers' "
             "binary embeddings, or view plain bytes as uint8"
         )
-    expected = np.dtype(_BYTE_TYPES[check_choice("format", format or "faiss", _BYTE_TYPES)])
+    expected, is_reversed, is_centred = _FORMATS[
+        check_choice("format", format or "faiss", _FORMATS)
+    ]
     if array.dtype != expected or array.ndim != 2:
         raise ValueError(
             f"format {format or 'faiss'!r} is a matrix of {expected}, "
@@ -138,20 +144,13 @@ def from_bytes(
     n_bits = check_n_bits(8 * array.shape[1] if n_bits is None else n_bits)
     if -(-n_bits // 8) != array.shape[1]:
         raise ValueError(f"{n_bits} bits take {-(-n_bits // 8)} bytes, not {array.shape[1]}")
-    codes = _words_of(array)
-    if format == "binary":
-        codes ^= np.uint64(0x8080808080808080)
-    if format not in (None, "faiss"):
-        _reverse_bits_in_bytes(codes)
-    return clear_padding(codes, n_bits)
+    return _core.from_bytes(
+        array.view(_BYTE) if is_centred else array, n_bits, is_reversed, is_centred
+    )
 
 
 def to_bytes(codes: MatrixLike, n_bits: int, format: ByteFormat = "faiss") -> Array:
     """Convert codes to another library's rows of bytes. The formats are those of `from_bytes`."""
-    byte_type = _BYTE_TYPES[check_choice("format", format, _BYTE_TYPES)]
-    words = clear_padding(check_codes(codes, check_n_bits(n_bits)).copy(), n_bits)
-    if format != "faiss":
-        _reverse_bits_in_bytes(words)
-    if format == "binary":
-        words ^= np.uint64(0x8080808080808080)
-    return np.ascontiguousarray(words.view(byte_type)[:, : -(-n_bits // 8)])
+    byte_type, is_reversed, is_centred = _FORMATS[check_choice("format", format, _FORMATS)]
+    data = _core.to_bytes(check_codes(codes, check_n_bits(n_bits)), n_bits, is_reversed, is_centred)
+    return data.view(byte_type) if is_centred else data

@@ -10,13 +10,18 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from hashldl._limits import MAX_FEATURES, MAX_TABLE_COLUMNS, check_count
+from hashldl import _core
+from hashldl._chunks import row_slices
+from hashldl._limits import MAX_FEATURES, MAX_TABLE_COLUMNS, check_count, check_memory
 from hashldl._types import Array
 from hashldl.datasets._numbers import is_missing, looks_numeric
 from hashldl.datasets._table import Kind, Piece, Table
 
 _BATCH_VALUES = 1 << 20
 _SAMPLE_ROWS = 16
+_BAND_COLUMNS, _CACHED_ROWS = 16, 2048
+_MAX_GROUP_ROWS = 1 << 20  # Larger row groups are only ever read in batches.
+_FLOATS = {pa.float32().id: np.float32, pa.float64().id: np.float64}
 
 
 def _is_list(type: Any) -> bool:
@@ -38,11 +43,15 @@ class Parquet(Table):
     def __init__(self, path: Path) -> None:
         self.path = path
         with self._open() as file:
-            self.names, self.n_rows = file.schema_arrow.names, file.metadata.num_rows
+            schema = file.schema_arrow
+            self.names, self.n_rows = schema.names, file.metadata.num_rows
+            self._group_rows = [
+                file.metadata.row_group(i).num_rows for i in range(file.num_row_groups)
+            ]
             check_count(len(self.names), MAX_TABLE_COLUMNS, "columns", path)
-            types = file.schema_arrow.types
+            types = schema.types
             self._floats = {
-                c for c, type in enumerate(types) if type in (pa.float32(), pa.float64())
+                c: _FLOATS[type.id] for c, type in enumerate(types) if type.id in _FLOATS
             }
             others = [c for c in range(len(types)) if c not in self._floats]
             if self.n_rows == 0 or not self.names:
@@ -100,11 +109,51 @@ class Parquet(Table):
                 yield Piece(matrices, strings, start + np.arange(len(batch)))
                 start += len(batch)
 
+    def whole(
+        self, numbers: Sequence[Sequence[int]], texts: Sequence[int], blank: Sequence[int] = ()
+    ) -> Piece:
+        """Read plain floats a band of columns at a time, since Arrow holds megabytes for each."""
+        are_floats = all(self._floats.keys() >= set(group) for group in numbers)
+        if not are_floats or max(self._group_rows, default=0) > _MAX_GROUP_ROWS:
+            return super().whole(numbers, texts, blank)
+        assert self.n_rows
+        dtypes = [np.result_type(*{self._floats[c] for c in group}) for group in numbers]
+        row_bytes = sum(len(g) * dtype.itemsize for g, dtype in zip(numbers, dtypes, strict=True))
+        check_memory(self.n_rows * row_bytes, str(self.path))
+        with self._open() as file:
+            matrices = [self._floats_of(file, *each) for each in zip(numbers, dtypes, strict=True)]
+        if any(_core.largest_magnitude(matrix) == np.inf for matrix in matrices):
+            del matrices
+            return super().whole(numbers, texts, blank)  # It names the first row at fault.
+        return Piece(
+            matrices, super().whole([], texts).texts if texts else [], np.arange(self.n_rows)
+        )
+
+    def _floats_of(self, file: Any, columns: Sequence[int], dtype: Any) -> Array:
+        matrix, done = np.empty((file.metadata.num_rows, len(columns)), dtype), 0
+        for group, n_rows in enumerate(self._group_rows):
+            for band in row_slices(
+                len(columns), 1, max(_BAND_COLUMNS, _BATCH_VALUES // max(1, n_rows))
+            ):
+                names, end = [self.names[column] for column in columns[band]], done
+                for batch in (
+                    file.read_row_group(group, names).select(names).to_batches(_CACHED_ROWS)
+                ):
+                    start, end = end, end + len(batch)
+                    if start < end <= len(matrix):
+                        matrix[start:end, band] = batch.to_tensor(null_to_nan=True).to_numpy()
+                if end != done + n_rows:
+                    raise OSError("a row group does not hold the rows that it declares")
+            done += n_rows
+        if done != len(matrix):
+            raise OSError(f"it declares {len(matrix):,} rows, but holds {done:,}")
+        return matrix
+
     def _matrix(self, batch: Any, columns: Sequence[int], start: int) -> Array:
-        if self._floats.issuperset(columns):
+        if self._floats.keys() >= set(columns):
             chosen = batch.select([self.names[column] for column in columns])
             matrix = chosen.to_tensor(null_to_nan=True).to_numpy()
-            if np.isfinite(matrix).all():
+            if _core.largest_magnitude(matrix) < np.inf:
                 return matrix
         blocks = [self._block(batch[self.names[column]], column, start) for column in columns]
         if len(blocks) == 1:

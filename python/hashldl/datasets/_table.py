@@ -10,6 +10,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, TypeAlias
 
+import numpy as np
+
+from hashldl._limits import check_memory
 from hashldl._types import Array
 
 Kind: TypeAlias = Literal["number", "text", "empty"]
@@ -19,6 +22,11 @@ Texts: TypeAlias = Any  # An Arrow array of strings.
 
 # Spreadsheets save a date now as text, now as a number, and the features must not depend on which.
 _NO_FEATURE = re.compile(r"(.*_)?date|labels?([_.\d].*)?")
+_ID_NAMES = [
+    re.compile(pattern)
+    for pattern in (r"(?i)id", r"(?i:.*[\s_.-]id)|.*[a-z]I[dD]", r"Unnamed: 0|_*index_level_0_*")
+]
+_SPACING = re.compile(r"[\s_]+")
 
 
 class Piece(NamedTuple):
@@ -36,7 +44,7 @@ def listing(names: Sequence[str], limit: int = 20) -> str:
 
 
 def _folded(name: str) -> str:
-    return re.sub(r"[\s_]+", "_", unicodedata.normalize("NFKC", name).strip().casefold())
+    return _SPACING.sub("_", unicodedata.normalize("NFKC", name).strip().casefold())
 
 
 class Table(ABC):
@@ -54,6 +62,32 @@ class Table(ABC):
         self, numbers: Sequence[Sequence[int]], texts: Sequence[int], blank: Sequence[int] = ()
     ) -> Iterator[Piece]:
         """Yield all rows, a few at a time. The `blank` columns are left out only if they are so."""
+
+    def whole(
+        self, numbers: Sequence[Sequence[int]], texts: Sequence[int], blank: Sequence[int] = ()
+    ) -> Piece:
+        """Join the pieces, freeing each as it is copied, so that no rows are held twice."""
+        import pyarrow as pa
+
+        parts, n_bytes = [], 0
+        for piece in self.pieces(numbers, texts, blank):
+            parts.append(piece)
+            n_bytes += sum(matrix.nbytes for matrix in piece.matrices)
+            check_memory(n_bytes, str(self.path))
+            if self.n_rows:
+                check_memory(
+                    n_bytes // (int(piece.positions[-1]) + 1) * self.n_rows, str(self.path)
+                )
+        positions = np.concatenate([part.positions for part in parts])
+        joined = [pa.chunked_array(c) for c in zip(*(part.texts for part in parts), strict=True)]
+        matrices = [np.empty((len(positions), m.shape[1]), m.dtype) for m in parts[0].matrices]
+        end = len(positions)
+        while parts:
+            part = parts.pop()
+            for matrix, values in zip(matrices, part.matrices, strict=True):
+                matrix[end - len(values) : end] = values
+            end -= len(part.positions)
+        return Piece(matrices, joined, positions)
 
     def value_names(self, columns: Sequence[int]) -> list[str] | None:
         """Name each column of the matrix that `columns` give."""
@@ -124,22 +158,24 @@ class Table(ABC):
             raise ValueError(f"{option} {name!r} matches {len(columns)} columns of {self.path}")
         return columns[0]
 
+    @cached_property
     def _id_like(self) -> list[int]:
         """Columns named like "id", "image_id" or "imageId", then a saved DataFrame index."""
-        patterns = r"(?i)id", r"(?i:.*[\s_.-]id)|.*[a-z]I[dD]", r"Unnamed: 0|_*index_level_0_*"
-        named = [c for p in patterns for c, name in enumerate(self.names) if re.fullmatch(p, name)]
+        named = [
+            c for like in _ID_NAMES for c, name in enumerate(self.names) if like.fullmatch(name)
+        ]
         return named + [0] * (self.names[0] in ("", "index"))
 
     def id_column(self, name: str | None, taken: Sequence[int] = ()) -> int | None:
         """Return the named column, or else one named like an id, or else a leading text column."""
         if name is not None:
             return self.select_one(name, "--id")
-        candidates = self._id_like() + [0] * (self.kinds[0] == "text")
+        candidates = self._id_like + [0] * (self.kinds[0] == "text")
         return next((c for c in candidates if c not in taken and self.kinds[c] != "empty"), None)
 
     def other_numbers(self, taken: Sequence[int | None]) -> tuple[list[int], list[int], list[str]]:
         """Return the default features, the columns that seem blank, and the names left out."""
-        used, barred = set(taken), set(self._id_like())
+        used, barred = set(taken), set(self._id_like)
         barred |= {c for c, name in enumerate(self.names) if _NO_FEATURE.fullmatch(_folded(name))}
         rest = [column for column in range(len(self.names)) if column not in used]
         features = [c for c in rest if self.kinds[c] == "number" and c not in barred]

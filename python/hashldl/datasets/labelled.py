@@ -12,7 +12,7 @@ from hashldl.datasets._layout import TextFormat
 from hashldl.datasets._table import Selection, Table
 from hashldl.datasets._variables import Variables
 from hashldl.datasets.public import locate
-from hashldl.datasets.vectors import FEATURE_VARIABLES, gather
+from hashldl.datasets.vectors import FEATURE_VARIABLES
 
 _NO_LABELS = Labels(np.empty((0, 0)), None)
 
@@ -82,7 +82,7 @@ def _from_table(table: Table, choices: _Choices, has_labels: bool) -> Dataset:
     names = table.value_names(features)
     numbers = [features, *(labels.numbers if labels else [])]
     texts = [*group, *([] if ids is None else [ids]), *(labels.texts if labels else [])]
-    rows = gather(table, table.pieces(numbers, texts, blank))
+    rows = table.whole(numbers, texts, blank)
     D, label_names = labels.labels(rows, choices.normalize) if labels else _NO_LABELS
     groups = np.asarray(rows.texts[0], object) if group else None
     data = Dataset(rows.matrices[0], D, names, label_names, groups, left_out)
@@ -143,7 +143,7 @@ def _add_labels(data: Dataset, file: Table | Variables, choices: _Choices) -> No
         ]
         labels = LabelColumns.chosen(file, None, []) if not columns else LabelColumns(file, columns)
         texts = [*([] if id_column is None else [id_column]), *labels.texts]
-        rows = gather(file, file.pieces(labels.numbers, texts))
+        rows = file.whole(labels.numbers, texts)
         D, data.label_names = labels.labels(rows, choices.normalize)
         ids = None if id_column is None else np.asarray(rows.texts[0], object)
     if ids is not None and (wanted := data.ids) is not None:

@@ -3,14 +3,11 @@
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from hashldl._chunks import row_slices
-from hashldl._limits import check_memory
 from hashldl._types import Array, PathLike
 from hashldl.datasets._formats import open_file
 from hashldl.datasets._layout import TextFormat
-from hashldl.datasets._table import Piece, Selection, Table, Texts
+from hashldl.datasets._table import Selection, Table, Texts
 from hashldl.datasets._variables import SPARSE, Variables
 from hashldl.datasets.public import locate
 
@@ -26,29 +23,6 @@ class Batch(NamedTuple):
     X: Any
     ids: Texts | None
     start: int
-
-
-def gather(table: Table, pieces: Iterator[Piece]) -> Piece:
-    """Join a table's pieces, freeing each as it is copied, so that no rows are held twice."""
-    import pyarrow as pa
-
-    parts, n_bytes = [], 0
-    for piece in pieces:
-        parts.append(piece)
-        n_bytes += sum(matrix.nbytes for matrix in piece.matrices)
-        check_memory(n_bytes, str(table.path))
-        if table.n_rows:
-            check_memory(n_bytes // (int(piece.positions[-1]) + 1) * table.n_rows, str(table.path))
-    positions = np.concatenate([part.positions for part in parts])
-    texts = [pa.chunked_array(c) for c in zip(*(part.texts for part in parts), strict=True)]
-    matrices = [np.empty((len(positions), m.shape[1]), m.dtype) for m in parts[0].matrices]
-    end = len(positions)
-    while parts:
-        part = parts.pop()
-        for matrix, values in zip(matrices, part.matrices, strict=True):
-            matrix[end - len(values) : end] = values
-        end -= len(part.positions)
-    return Piece(matrices, texts, positions)
 
 
 class Vectors:
@@ -168,9 +142,6 @@ class Vectors:
         self.feature_names = table.value_names(columns)
         self.n_rows, self.n_features = table.n_rows, len(self.feature_names or columns)
 
-    def _pieces(self, table: Table) -> Iterator[Piece]:
-        return table.pieces([self._columns], self._id_columns, self._blank)
-
     def _id_texts(self, rows: slice) -> Texts | None:
         if self._ids is None:
             return None
@@ -182,14 +153,14 @@ class Vectors:
         """Return all the rows. Those of a .npy or vecs file are mapped, not read."""
         if isinstance(self._file, Variables):
             return Batch(self._file.read(self._variable), self._id_texts(slice(None)), 0)
-        whole = gather(self._file, self._pieces(self._file))
+        whole = self._file.whole([self._columns], self._id_columns, self._blank)
         return Batch(whole.matrices[0], next(iter(whole.texts), None), 0)
 
     def batches(self, result_width: int = 1) -> Iterator[Batch]:
         """Yield the rows in batches of bounded size, with room for `result_width` values a row."""
         start, n_rows = 0, min(max(1, _BATCH_VALUES // max(1, result_width)), _MAX_BATCH_ROWS)
         if isinstance(self._file, Table):
-            for piece in self._pieces(self._file):
+            for piece in self._file.pieces([self._columns], self._id_columns, self._blank):
                 for rows in row_slices(len(piece.positions), 1, n_rows):
                     ids = piece.texts[0][rows] if piece.texts else None
                     yield Batch(piece.matrices[0][rows], ids, start + rows.start)

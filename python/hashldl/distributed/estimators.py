@@ -9,7 +9,7 @@ import numpy as np
 
 import hashldl
 from hashldl._estimator import Estimator
-from hashldl._threads import blas_threads
+from hashldl._threads import one_blas_thread
 from hashldl._types import Array, MatrixLike
 from hashldl._validation import RowError, check_distributions, column_names
 from hashldl.distributed.arrays import aligned, as_row_chunks
@@ -72,7 +72,7 @@ def fit(estimator: Fitted, X: MatrixLike, D: MatrixLike = None) -> Fitted:
 
 def _apply(estimator: Any, method: str, first_row: int, X: Array) -> Array:
     try:
-        with blas_threads(1):
+        with one_blas_thread():
             return getattr(estimator, method)(X)
     except RowError as error:
         raise error.after(first_row) from None

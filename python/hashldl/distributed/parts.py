@@ -10,7 +10,7 @@ import numpy as np
 from distributed import get_client
 
 from hashldl._parts import Spread
-from hashldl._threads import blas_threads
+from hashldl._threads import one_blas_thread
 from hashldl._types import Array
 from hashldl._validation import RowError
 
@@ -28,7 +28,7 @@ class Call:
         parts = iter(own)
         arguments = [next(parts) if each is _OWN else each for each in self._arguments]
         try:
-            with blas_threads(1):
+            with one_blas_thread():
                 return self._function(*arguments, n_threads=1)
         except RowError as error:
             raise error.after(first_row) from None

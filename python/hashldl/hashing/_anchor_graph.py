@@ -5,17 +5,18 @@ Z holds each row's weights on its nearest anchors. The graph's similarity is A =
 """
 
 import warnings
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse
 from sklearn.exceptions import ConvergenceWarning
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 from hashldl import _core
 from hashldl._estimator import generator
 from hashldl._progress import track
-from hashldl._threads import blas_threads, parallel_map, thread_count
+from hashldl._threads import one_blas_thread, parallel_map, thread_count
 from hashldl._types import Array, Codes, Seed
 from hashldl._validation import check_integer
 from hashldl.codes import n_words
@@ -63,6 +64,11 @@ def link(kernel: GaussianKernel, X: Array, rows: slice, n_nearest: int) -> Links
     return Links(anchors, weights / weights.sum(axis=1, keepdims=True))
 
 
+@cache
+def _openmp() -> Any:
+    return ThreadpoolController().select(user_api="openmp")
+
+
 def _cluster(points: Array, n_anchors: int, random: np.random.Generator) -> Array:
     """Return the distinct centres that k-means finds."""
     from sklearn.cluster import KMeans
@@ -70,7 +76,7 @@ def _cluster(points: Array, n_anchors: int, random: np.random.Generator) -> Arra
     start = sample_rows(points, n_anchors, random)
     kmeans = KMeans(len(start), init=start, n_init=1, max_iter=_KMEANS_ROUNDS, tol=0)
     # One OpenMP thread gives the same centres on every machine, and cannot hang a forked child.
-    with threadpool_limits(1, "openmp"), warnings.catch_warnings():
+    with _openmp().limit(limits=1), warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)  # Fewer distinct rows than anchors.
         kmeans.fit(points)
     return np.unique(kmeans.cluster_centers_[np.unique(kmeans.labels_)], axis=0)
@@ -129,7 +135,7 @@ class AnchorGraphHasher(Hasher):
         n_anchors, random = self._count_anchors(), generator(self.random_state)
         n_nearest = check_integer("n_nearest", self.n_nearest, 1, n_anchors)
         X = training_rows(X, self.max_samples, random)
-        with blas_threads(1):
+        with one_blas_thread():
             self._place_anchors(X, n_anchors, n_nearest, random)
             graph = self._build_graph(X)
             eigenvalues, W = graph.eigenvectors(self.n_bits)

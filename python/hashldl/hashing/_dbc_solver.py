@@ -5,7 +5,6 @@ D̃ their directions from the mean. The core expands each row to Z = [X, D - mea
 ZᵀB for the codes B, which is all that the P and W steps need.
 """
 
-import functools
 from collections.abc import Iterator
 from typing import Any
 
@@ -16,6 +15,7 @@ from hashldl import _core
 from hashldl._centring import adaptive_gram_matrix, find_centring
 from hashldl._chunks import as_floats, float_chunks
 from hashldl._parts import combined, first_rows, halves, labels_beside, per_part
+from hashldl._sums import total_of
 from hashldl._types import Array, Codes
 from hashldl.codes import clear_padding, n_words, pack, unpack
 from hashldl.hashing._ridge import choose_penalty
@@ -49,7 +49,7 @@ def _start(
         expander.sum_set_rows(chunk, D[rows], codes[rows], n_bits, n_threads)
         for rows, chunk in float_chunks(X)
     )
-    return codes, functools.reduce(np.add, sums)
+    return codes, total_of(sums)
 
 
 def _step(X: Array, D: Array, codes: Codes, planes: LabelledHyperplanes, n_threads: int) -> Any:

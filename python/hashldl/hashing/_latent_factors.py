@@ -4,6 +4,7 @@ Two rows share a label with probability ``sigmoid(u · v / 2)``. The objective i
 log-likelihood of all pairs of rows, less the mean of ``|u|² / 2 beta``.
 """
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -44,9 +45,11 @@ class LatentFactors:
         self._sets, self._shares = sets, counts / counts.sum()
         self._random, self._n_threads = random, n_threads
         self._n_columns = min(len(counts), max(_MIN_COLUMNS, 2 * n_bits))
+        self.covers_all_pairs = self._n_columns == len(counts)
         if beta is None:
             beta = _AUTO_BETA_TIMES_DENSITY / self._similar_share()
         self._beta = beta
+        self._halvings = 0  # Of the last step. The next will need about as many.
         # Sets with a label in common start near one another.
         sizes = np.diff(sets.indptr).clip(1)[:, None]
         self.U = sets @ random.standard_normal((sets.shape[1], n_bits), np.float32)
@@ -59,6 +62,10 @@ class LatentFactors:
     def _similarity(self, rows: slice | Array, columns: Array) -> Array:
         return (self._sets[rows] @ self._sets[columns].T).toarray() > 0
 
+    @cached_property
+    def _all_similarities(self) -> Array:
+        return self._similarity(slice(None), np.arange(len(self._shares)))
+
     def _objective(self, U: Array, similar: Array, weights: Array) -> float:
         logits = U @ U.T / 2
         likelihood = weights @ scipy.special.log_expit(np.where(similar, logits, -logits)) @ weights
@@ -70,7 +77,12 @@ class LatentFactors:
         The logistic curve's slope is at most 1/4, so one bound on the curvature serves every row.
         """
         weighted = columns * weights[:, None]
-        inverse = np.linalg.inv(columns.T @ weighted / 8 + np.eye(columns.shape[1]) / self._beta)
+        n_columns, n_bits = columns.shape
+        if n_columns < n_bits:  # Woodbury's identity leaves a smaller matrix to invert.
+            inner = np.linalg.inv(columns @ weighted.T + 8 / self._beta * np.eye(n_columns))
+            inverse = self._beta * (np.eye(n_bits) - weighted.T @ inner @ columns)
+        else:
+            inverse = np.linalg.inv(columns.T @ weighted / 8 + np.eye(n_bits) / self._beta)
         quarter = np.asarray(columns.T / 4, dtype)
         pull = np.asarray(weighted @ inverse, dtype)
         shrink = np.asarray(inverse / self._beta, dtype)
@@ -87,24 +99,27 @@ class LatentFactors:
         Return the objective over the pairs of those columns, before and after.
         """
         n_sets = len(self._shares)
-        if self._n_columns == n_sets:
-            return self._update_columns(np.arange(n_sets), self._shares)
+        if self.covers_all_pairs:
+            return self._update_columns(np.arange(n_sets), self._shares, self._all_similarities)
         drawn = self._random.choice(n_sets, self._n_columns, p=self._shares)
         columns, counts = np.unique(drawn, return_counts=True)
-        objectives = self._update_columns(columns, counts / counts.sum())
+        similar = self._similarity(columns, columns)
+        objectives = self._update_columns(columns, counts / counts.sum(), similar)
         self._update_others(columns, counts / counts.sum())
         return objectives
 
-    def _update_columns(self, columns: Array, weights: Array) -> tuple[float, float]:
-        U, similar = self.U[columns].astype(np.float64), self._similarity(columns, columns)
+    def _update_columns(
+        self, columns: Array, weights: Array, similar: Array
+    ) -> tuple[float, float]:
+        U = self.U[columns].astype(np.float64)
         before = self._objective(U, similar, weights)
         step = self._newton_step(U, weights, np.float64)(U, similar)
         # The bound holds while the other factors stand still. Here all move, and may overshoot.
-        for halvings in range(_MAX_HALVINGS):
+        for halvings in range(max(0, self._halvings - 1), _MAX_HALVINGS):
             moved = (U + step / 2**halvings).astype(np.float32)
             after = self._objective(moved.astype(np.float64), similar, weights)
             if after >= before:
-                self.U[columns] = moved
+                self.U[columns], self._halvings = moved, halvings
                 return before, after
         return before, before
 

@@ -1,12 +1,12 @@
 """Linear algebra that several hashers share."""
 
 import numpy as np
-import scipy.linalg
+from scipy.linalg import lapack
 
 from hashldl._centring import Centring, find_centring, gram_matrix
 from hashldl._chunks import as_floats, row_slices
 from hashldl._progress import track
-from hashldl._threads import blas_threads
+from hashldl._threads import one_blas_thread
 from hashldl._types import Array
 from hashldl.hashing._wide import lacks_small_gram, leading_axes
 from hashldl.hashing.hyperplanes import Hyperplanes
@@ -35,13 +35,11 @@ def random_orthonormal(n_rows: int, n_columns: int, random: np.random.Generator)
     return q if n_rows >= n_columns else q.T
 
 
-def feature_gram(
-    centring: Centring, X: Array, n_threads: int, verbose: bool, *, single: bool
-) -> Array:
+def _feature_gram(centring: Centring, X: Array, n_threads: int, verbose: bool) -> Array:
     """Return XᵀX for the centred rows."""
     expander, gram = centring.expander(), np.zeros((X.shape[1],) * 2)
     for rows in track(row_slices(len(X), 1, _PROGRESS_ROWS), "Covariance", verbose):
-        gram += gram_matrix(expander, X[rows], None, n_threads, single=single)[:-1, :-1]
+        gram += gram_matrix(expander, X[rows], None, n_threads, single=True)[:-1, :-1]
     return gram
 
 
@@ -55,11 +53,11 @@ def principal_axes(
     centring = find_centring(X, n_threads).uniform()
     n_rows, n_features = X.shape
     count = min(count, n_rows, n_features)
-    with blas_threads(1):
+    with one_blas_thread():
         if lacks_small_gram(X):
             squares, axes = leading_axes(X, centring, count, n_threads, verbose)
         elif n_rows >= n_features:
-            gram = feature_gram(centring, X, n_threads, verbose, single=True)
+            gram = _feature_gram(centring, X, n_threads, verbose)
             squares, axes = top_eigenvectors(gram, count)
         else:  # With few rows, their products with one another are the smaller matrix.
             centred = centring.expander().expand64(as_floats(X), None)[:, :-1]
@@ -76,8 +74,10 @@ def top_eigenvectors(matrix: Array, count: int) -> tuple[Array, Array]:
     """Return the largest eigenvalues of a symmetric matrix, largest first, and their vectors."""
     size = len(matrix)
     if 5 * count < size:
-        values, vectors = scipy.linalg.eigh(matrix, subset_by_index=(size - count, size - 1))
-        if len(values) == count:  # LAPACK can return too few when many eigenvalues are equal.
-            return values[::-1], vectors[:, ::-1]
+        values, vectors, n_found, _, failed = lapack.dsyevr(
+            matrix, range="I", lower=True, il=size - count + 1, iu=size
+        )
+        if n_found == count and not failed:  # It can find too few when many eigenvalues are equal.
+            return values[:count][::-1], vectors[:, ::-1]
     values, vectors = np.linalg.eigh(matrix)
     return values[::-1][:count], vectors[:, ::-1][:, :count]

@@ -14,8 +14,10 @@ import scipy.linalg
 from hashldl import _core
 from hashldl._chunks import row_slices
 from hashldl._progress import track
-from hashldl._threads import blas_threads, parallel_map
+from hashldl._sums import add_up
+from hashldl._threads import one_blas_thread, parallel_map
 from hashldl._types import Array
+from hashldl.hashing._linear import top_eigenvectors
 
 # Takes a slice or sorted row numbers. Returns those rows of K, which may be overwritten, and of P.
 RowReader: TypeAlias = Callable[[slice | Array], tuple[Array, Array]]
@@ -24,6 +26,7 @@ _CHUNK_ROWS = 1024
 _PILOT_ROWS = 2048
 # Up to this size the features stay in the cache, and rounding them to int8 would gain nothing.
 _MAX_FLOAT_VALUES = 1 << 19
+_MAX_DIRECT_SIZE = 96
 _EIGEN_TOLERANCE = 1e-6
 _LANCZOS_CHECK_STEPS = 8
 
@@ -36,8 +39,10 @@ class LearnedBits(NamedTuple):
 
 
 def top_eigenvector(matrix: Array, start: Array, tolerance: float) -> Array:
-    """Lanczos iteration, to a residual of `tolerance`. LAPACK takes several times as long."""
+    """Lanczos iteration, to a residual of `tolerance`. LAPACK is quicker only on small ones."""
     size = len(matrix)
+    if size <= _MAX_DIRECT_SIZE:
+        return top_eigenvectors(matrix, 1)[1][:, 0]
     basis, diagonal, beside = np.empty((size, size)), np.empty(size), np.empty(size)
     basis[0] = start / np.linalg.norm(start)
     for count in range(1, size + 1):
@@ -100,11 +105,7 @@ class _WhitenedFeatures:
         """Read every row once, and return KᵀP."""
         chunks = row_slices(self._n_rows, 1, _CHUNK_ROWS)
         parts = track(parallel_map(self._store, chunks, n_threads), "Rows", verbose, len(chunks))
-        totals = [part.astype(np.float64) for part in next(parts)]
-        for sums in parts:
-            for total, part in zip(totals, sums, strict=True):
-                total += part
-        gram, cross, row_sum, factor_sum = totals
+        gram, cross, row_sum, factor_sum = add_up(parts)
         self._mean = row_sum / self._n_rows
         rough = self._rough.astype(np.float64)
         gram += (rough.T * self._ridge) @ rough - np.outer(row_sum, self._mean)
@@ -149,7 +150,7 @@ def learn_bits(
     order = np.concatenate(
         [np.arange(n_bits), *(random.permutation(n_bits) for _ in range(n_refinements))]
     )
-    with blas_threads(1):
+    with one_blas_thread():
         n_pilot = max(_PILOT_ROWS, 4 * read(slice(0, 1))[0].shape[1])
         pilot_rows = np.sort(random.choice(n_rows, min(n_rows, n_pilot), replace=False))
         features = _WhitenedFeatures(read, n_rows, ridge, read(pilot_rows)[0])

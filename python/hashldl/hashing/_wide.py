@@ -7,15 +7,19 @@ import numpy as np
 
 from hashldl import _sparse
 from hashldl._centring import Centring, find_centring
-from hashldl._chunks import as_floats, is_sparse, row_slices
+from hashldl._chunks import is_sparse, row_slices
 from hashldl._limits import MAX_NARROW_FEATURES, check_memory
 from hashldl._progress import track
+from hashldl._sums import total_of
 from hashldl._threads import parallel_map
 from hashldl._types import Array
 
 MAX_GRAM_FEATURES = 8192
 
-_KERNEL_ROWS = 4096  # Up to here, the products of dense rows with one another are worth keeping.
+# The products of dense rows with one another cost one pass for each of so many rows. They are
+# found at once if that is little, or else once as much has been spent on passes.
+_KERNEL_ROWS_PER_PASS, _FEWEST_PASSES, _MAX_KERNEL_ROWS = 160, 6, 4096
+_KEPT_VALUES = 1 << 26
 _BLOCK_VALUES = 1 << 22
 _POWER_STEPS = 5
 _SPARE_AXES = 16
@@ -46,26 +50,29 @@ class CentredRows:
 
     def __init__(self, X: Any, centring: Centring, n_threads: int) -> None:
         self._X, self.centring, self._n_threads = X, centring, n_threads
-        self._blocks: list[Any] = []
+        self._is_sparse, self._n_passes = is_sparse(X), 0
+        self._blocks: dict[int, Any] = {}
         self.dtype: Any = np.float32
-        if is_sparse(X):
+        if self._is_sparse:
             self.dtype = _sparse.product_type(*centring)
             self._shift = (centring.mean * centring.scale).astype(self.dtype)
             # Each block's transposed product is as large as the answer, so blocks are large.
             self._slices = _sparse.entry_slices(X, entries=32 * X.shape[1])
-            for rows in self._slices:
+            for number, rows in enumerate(self._slices):
                 block = _sparse.scaled_rows(X, rows, centring.scale, self.dtype)
                 # Products then jump about along the shorter side only, which the cache may hold.
-                self._blocks.append(block.tocsc() if block.shape[0] < block.shape[1] else block)
+                self._blocks[number] = block.tocsc() if block.shape[0] < block.shape[1] else block
         else:
             self._slices = row_slices(len(X), X.shape[1], max(_BLOCK_VALUES, 64 * X.shape[1]))
 
     def _block(self, number: int) -> Any:
-        if self._blocks:
+        if number in self._blocks:
             return self._blocks[number]
-        return self.centring.expander().expand32(as_floats(self._X[self._slices[number]]), None)[
-            :, :-1
-        ]
+        rows = self._slices[number]
+        block = self.centring.centred(self._X[rows])
+        if rows.stop * block.shape[1] <= _KEPT_VALUES:
+            self._blocks[number] = block
+        return block
 
     def times(self, W: Array) -> Array:
         W = np.ascontiguousarray(W, self.dtype)
@@ -73,43 +80,39 @@ class CentredRows:
         product = np.vstack(
             list(parallel_map(lambda i: self._block(i) @ W, numbers, self._n_threads))
         )
-        if self._blocks:
+        if self._is_sparse:
             product -= self._shift @ W
         return product
 
     def transposed_times(self, U: Array) -> Array:
         U = np.ascontiguousarray(U, self.dtype)
-        if self._blocks:  # C's columns sum to zero, so centring U does what centring X would.
+        if self._is_sparse:  # C's columns sum to zero, so centring U does what centring X would.
             U = U - U.mean(axis=0, dtype=np.float64).astype(self.dtype)
         numbers = range(len(self._slices))
         parts = parallel_map(
             lambda i: self._block(i).T @ U[self._slices[i]], numbers, self._n_threads
         )
-        total = next(parts)
-        for part in parts:
-            total += part
-        return total
+        return total_of(parts)
 
     @cached_property
     def _kernel(self) -> Array:
         X, (mean, scale) = self._X, self.centring
 
         def product(columns: slice) -> Array:
-            expander = Centring(mean[columns], scale[columns]).expander()
-            block = expander.expand32(as_floats(X[:, columns]), None)[:, :-1]
+            block = Centring(mean[columns], scale[columns]).centred(X[:, columns])
             return block @ block.T
 
-        parts = parallel_map(
-            product, row_slices(X.shape[1], len(X), _BLOCK_VALUES), self._n_threads
+        return total_of(
+            parallel_map(product, row_slices(X.shape[1], len(X), _BLOCK_VALUES), self._n_threads)
         )
-        total = next(parts)
-        for part in parts:
-            total += part
-        return total
 
     def kernel_times(self, U: Array) -> Array:
         """Return CCᵀU."""
-        if not self._blocks and len(self._X) <= _KERNEL_ROWS:
+        self._n_passes += 1
+        affordable = _KERNEL_ROWS_PER_PASS * max(self._n_passes, _FEWEST_PASSES)
+        if self._X.size > _KEPT_VALUES:  # Each pass then centres the rows again.
+            affordable *= 4
+        if not self._is_sparse and len(self._X) <= min(affordable, _MAX_KERNEL_ROWS):
             return self._kernel @ U
         return self.times(self.transposed_times(U))
 
@@ -119,11 +122,11 @@ class CentredRows:
         squares = np.zeros(n_features)
         for number in range(len(self._slices)):
             block = self._block(number)
-            if not self._blocks:
+            if not self._is_sparse:
                 squares += np.einsum("ij,ij->j", block, block)
                 continue
             squares += block.astype(np.float64).power(2).sum(axis=0)
-        means = self.centring.mean * self.centring.scale if self._blocks else 0
+        means = self.centring.mean * self.centring.scale if self._is_sparse else 0
         return np.sqrt((squares / n_rows - np.square(means)).clip(0))
 
 

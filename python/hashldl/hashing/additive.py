@@ -9,7 +9,7 @@ from hashldl._centring import find_centring
 from hashldl._chunks import row_slices
 from hashldl._estimator import generator
 from hashldl._progress import track
-from hashldl._threads import blas_threads, thread_count
+from hashldl._threads import one_blas_thread, thread_count
 from hashldl._types import Array, Codes, MatrixLike, Seed
 from hashldl._validation import check_finite, check_integer
 from hashldl.codes import check_codes, n_words, pack
@@ -19,7 +19,6 @@ from hashldl.hashing.base import Hasher
 from hashldl.hashing.codebook import (
     MAX_CODEBOOK_BITS,
     Codebook,
-    centred,
     least_squares,
     without_outliers,
 )
@@ -111,8 +110,8 @@ class AdditiveHash(Hasher):
         check_finite(X)
         X = without_outliers(X)
         centring = find_centring(X, n_threads).uniform()
-        Z = centred(centring, X)
-        with blas_threads(1):
+        Z = centring.centred(X)
+        with one_blas_thread():
             # Codes of this length reach only the leading axes, so the rounds work on those.
             axes = _leading_axes(sample_rows(Z, _BATCH_ROWS, random), n_bits + _SPARE_AXES, random)
             codes = self._alternate(Z @ axes, n_bits, random, n_threads)

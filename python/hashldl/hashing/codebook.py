@@ -4,10 +4,11 @@ from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
+import scipy.linalg
 
 from hashldl import _core
 from hashldl._centring import Centring
-from hashldl._chunks import as_floats, row_slices
+from hashldl._chunks import row_slices
 from hashldl._storage import Storable
 from hashldl._types import Array, Codes
 from hashldl.codes import unpack
@@ -32,7 +33,8 @@ def least_squares(codes: Codes, n_bits: int, Z: Array, n_threads: int) -> Array:
     totals = np.append(rows.sum(axis=0, dtype=np.float64), len(rows))
     set_sums = expander.sum_set_rows(rows, None, codes, n_bits, n_threads)
     cross, gram = np.hsplit(np.vstack([2 * set_sums - totals, totals]), [Z.shape[1]])
-    return np.linalg.solve(gram + _RIDGE * np.eye(n_bits + 1), cross).astype(np.float32)
+    factor = scipy.linalg.cho_factor(gram + _RIDGE * np.eye(n_bits + 1), check_finite=False)
+    return scipy.linalg.cho_solve(factor, cross, check_finite=False).astype(np.float32)
 
 
 class Codebook(Storable):
@@ -40,7 +42,7 @@ class Codebook(Storable):
 
     def __init__(self, mean: Array, scale: Array, weights: Array) -> None:
         self.centring = Centring(mean, scale)
-        self.weights = np.asarray(weights, np.float32)
+        self.weights = np.ascontiguousarray(weights, np.float32)
         self.components, self.offset = self.weights[:-1], self.weights[-1]
         self.n_bits = len(self.components)
 
@@ -75,11 +77,6 @@ class Codebook(Storable):
 
     def _state(self) -> dict[str, Any]:
         return {**self.centring._asdict(), "weights": self.weights}
-
-
-def centred(centring: Centring, X: Array) -> Array:
-    """Return ``(X - mean) * scale`` in float32."""
-    return centring.expander().expand32(as_floats(X), None)[:, :-1]
 
 
 def without_outliers(X: Array) -> Array:

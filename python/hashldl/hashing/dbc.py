@@ -8,7 +8,7 @@ from sklearn.utils import Tags
 from hashldl._estimator import generator
 from hashldl._parts import Spread
 from hashldl._progress import track
-from hashldl._threads import blas_threads, thread_count
+from hashldl._threads import one_blas_thread, thread_count
 from hashldl._types import Array, Codes, MatrixLike, Seed
 from hashldl._validation import check_distributions, check_integer, check_n_bits, check_number
 from hashldl.hashing._dbc_solver import DBCSolver
@@ -49,7 +49,7 @@ class DBCLearner:
         alpha = check_number("alpha", self.alpha)
         beta = check_number("beta", self.beta, allow_zero=True)
         gamma = None if self.gamma == "auto" else check_number("gamma", self.gamma)
-        with blas_threads(1):
+        with one_blas_thread():
             reduction = None
             # A given gamma asks for the paper's own P step, which is kept for as long as it fits.
             if is_wide(X) and (gamma is None or X.shape[1] > MAX_GRAM_FEATURES):

@@ -2,13 +2,13 @@
 
 from collections.abc import Callable
 from functools import cached_property
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
 from hashldl import _core
 from hashldl._centring import Centring
-from hashldl._chunks import float_chunks, is_sparse
+from hashldl._chunks import float_chunks, is_readable, is_sparse
 from hashldl._limits import check_result_size
 from hashldl._storage import Storable
 from hashldl._threads import parallel_map
@@ -28,28 +28,30 @@ class Hyperplanes(Storable):
         self.centring = Centring(mean, scale)
         self.weights = np.ascontiguousarray(weights, np.float32)
         self.n_bits = check_n_bits(self.weights.shape[1])
+        self._n_words = n_words(self.n_bits)
         self._expander = self.centring.expander()
         self.panels = _core.Weights(self.weights)
 
     def encode(self, X: Array, n_threads: int) -> Codes:
-        check_result_size(len(X), n_words(self.n_bits), 8)
-        codes = np.empty((len(X), n_words(self.n_bits)), np.uint64)
-        if type(X) is not np.ndarray and is_sparse(X):
-            return self._apply_to_sparse(X, pack, codes, n_threads)
-        for rows, chunk in float_chunks(X, cached_by=n_threads):
-            if not self._expander.encode(chunk, self.panels, codes[rows], None, n_threads):
-                self._refuse(X, rows)
-        return codes
+        return self._apply(self._expander.encode, X, self._n_words, np.uint64, n_threads)
 
     def project(self, X: Array, n_threads: int) -> Array:
-        check_result_size(len(X), self.n_bits, 4)
-        scores = np.empty((len(X), self.n_bits), np.float32)
-        if type(X) is not np.ndarray and is_sparse(X):
-            return self._apply_to_sparse(X, np.asarray, scores, n_threads)
+        return self._apply(self._expander.project, X, self.n_bits, np.float32, n_threads)
+
+    def _apply(self, to_rows: Any, X: Array, width: int, dtype: Any, n_threads: int) -> Array:
+        check_result_size(len(X), width, 8 if dtype is np.uint64 else 4)
+        if is_readable(X):
+            result = to_rows(X, self.panels, n_threads)
+            return self._refuse(X) if result is None else result
+        out = np.empty((len(X), width), dtype)
+        if is_sparse(X):
+            return self._apply_to_sparse(
+                X, pack if dtype is np.uint64 else np.asarray, out, n_threads
+            )
         for rows, chunk in float_chunks(X, cached_by=n_threads):
-            if not self._expander.encode(chunk, self.panels, None, scores[rows], n_threads):
-                self._refuse(X, rows)
-        return scores
+            result = to_rows(chunk, self.panels, n_threads)
+            out[rows] = self._refuse(X) if result is None else result
+        return out
 
     @cached_property
     def _uncentred(self) -> tuple[Array, Array]:
@@ -83,12 +85,12 @@ class Hyperplanes(Storable):
             pass
         return out
 
-    def _refuse(self, X: Array, rows: slice) -> None:
+    def _refuse(self, X: Array) -> NoReturn:
         check_finite(X)
         mean, scale = self.centring
         with np.errstate(over="ignore"):
-            row = rows.start + np.abs((X[rows] - mean) * scale).max(axis=1).argmax()
-        raise _overflow(row)
+            reach = [np.abs((chunk - mean) * scale).max(axis=1) for _, chunk in float_chunks(X)]
+        raise _overflow(int(np.concatenate(reach).argmax()))
 
     def _state(self) -> dict[str, Any]:
         return {**self.centring._asdict(), "weights": self.weights}

@@ -8,7 +8,7 @@ from hashldl import _core
 from hashldl._centring import Centring
 from hashldl._estimator import generator
 from hashldl._progress import track
-from hashldl._threads import blas_threads, thread_count
+from hashldl._threads import one_blas_thread, thread_count
 from hashldl._types import Array, Seed
 from hashldl._validation import check_integer
 from hashldl.codes import n_words
@@ -103,7 +103,7 @@ class ITQ(Hasher):
         centring, axes, variances = principal_axes(X, self.n_bits, n_threads, self.verbose)
         axes /= np.sqrt(variances.sum() / self.n_bits) or 1
         components = through_mean(centring, axes).project(X, n_threads)
-        with blas_threads(1):
+        with one_blas_thread():
             start = random_orthonormal(len(variances), self.n_bits, random)
             rotation, self.loss_ = learn_rotation(
                 components, start, max_iter, n_threads, self.verbose

@@ -6,16 +6,16 @@ import numpy as np
 import scipy.linalg
 from sklearn.utils import Tags
 
-from hashldl._centring import Centring, find_centring
-from hashldl._chunks import as_floats, row_slices
+from hashldl._centring import Centring, adaptive_gram_matrix, find_centring
+from hashldl._chunks import row_slices
 from hashldl._estimator import generator
 from hashldl._labels import label_indicators
 from hashldl._progress import track
-from hashldl._threads import blas_threads, parallel_map, thread_count
+from hashldl._sums import add_up
+from hashldl._threads import one_blas_thread, parallel_map, thread_count
 from hashldl._types import Array, Seed
 from hashldl._validation import check_integer, check_number
 from hashldl.hashing._latent_factors import LatentFactors, group_label_sets
-from hashldl.hashing._linear import feature_gram
 from hashldl.hashing._ridge import choose_penalty
 from hashldl.hashing._sampling import sample_rows
 from hashldl.hashing.base import Hasher
@@ -25,6 +25,7 @@ from hashldl.hashing.itq import learn_rotation
 _CHUNK_ROWS = 2048
 _ROTATION_ROWS = 4096
 _MAX_ROTATIONS = 20
+_TOLERANCE = 1e-5
 _MAX_BITS = 1024  # A sweep takes time in proportion to the cube of the length.
 
 
@@ -43,7 +44,7 @@ class LFH(Hasher):
         The variance of the factors' prior. "auto" grows with the number of classes, since a fixed
         one would shrink every factor to 0 once there are more classes than `beta`.
     max_iter : int
-        Sweeps over the factors.
+        Sweeps over the factors. Those that cover all pairs end once they gain under 0.001%.
     random_state : int, RandomState or None
     n_jobs : int or None
         Threads. None uses all the cores that the process may use.
@@ -86,7 +87,7 @@ class LFH(Hasher):
     def _fit(self, X: Array, target: Any) -> None:
         n_bits = check_integer("n_bits", self.n_bits, 1, _MAX_BITS)
         beta = None if self.beta == "auto" else check_number("beta", self.beta)
-        self.n_iter_ = check_integer("max_iter", self.max_iter)
+        max_iter = check_integer("max_iter", self.max_iter)
         n_threads, labels = thread_count(self.n_jobs), label_indicators(target)
         if labels.shape[0] != len(X):
             raise ValueError(f"X has {len(X):,} rows, but y has {labels.shape[0]:,}")
@@ -95,7 +96,7 @@ class LFH(Hasher):
         sets, set_of_row = group_label_sets(labels)
         if sets.shape[0] == 1:
             raise ValueError("LFH needs two or more classes, but y has only one class")
-        with blas_threads(1):
+        with one_blas_thread():
             factors = LatentFactors(
                 sets,
                 np.bincount(set_of_row),
@@ -104,8 +105,13 @@ class LFH(Hasher):
                 random=random,
                 n_threads=n_threads,
             )
-            sweeps = track(range(self.n_iter_), "Factors", self.verbose)
-            self.objective_ = np.array([factors.sweep() for _ in sweeps])
+            history = []
+            for _ in track(range(max_iter), "Factors", self.verbose):
+                before, after = factors.sweep()
+                history.append((before, after))
+                if factors.covers_all_pairs and after - before <= _TOLERANCE * abs(after):
+                    break
+            self.objective_, self.n_iter_ = np.array(history), len(history)
             # The objective is blind to rotation, so take the one that loses least to the signs.
             sample = factors.U[sample_rows(set_of_row, _ROTATION_ROWS, random)]
             rotation, _ = learn_rotation(sample, np.eye(n_bits), _MAX_ROTATIONS, n_threads, False)
@@ -115,19 +121,21 @@ class LFH(Hasher):
     def _regress(
         self, X: Array, centring: Centring, U: Array, set_of_row: Array, n_threads: int
     ) -> Hyperplanes:
-        counts, expander = np.bincount(set_of_row), centring.expander()
+        counts = np.bincount(set_of_row)
         mean = counts @ U / len(X)
         offsets = U - mean
 
-        def product(rows: slice) -> Array:
-            return expander.expand64(as_floats(X[rows]), None).T @ offsets[set_of_row[rows]]
+        singles = offsets.astype(np.float32)
 
-        cross: Any = sum(parallel_map(product, row_slices(len(X), 1, _CHUNK_ROWS), n_threads))
-        gram = feature_gram(centring, X, n_threads, self.verbose, single=False)
+        def product(rows: slice) -> list[Array]:
+            return [centring.centred(X[rows]).T @ singles.take(set_of_row[rows], axis=0)]
+
+        (cross,) = add_up(parallel_map(product, row_slices(len(X), 1, _CHUNK_ROWS), n_threads))
+        gram = adaptive_gram_matrix(centring.expander(), X, None, n_threads)[:-1, :-1]
         square_sum = counts @ np.einsum("ij,ij->i", offsets, offsets)
-        penalty = choose_penalty(gram, cross[:-1], square_sum, len(X), centring.scale)
+        penalty = choose_penalty(gram, cross, square_sum, len(X), centring.scale)
         factor = scipy.linalg.cho_factor(gram + np.diag(penalty))
-        weights = np.vstack([scipy.linalg.cho_solve(factor, cross[:-1]), mean])
+        weights = np.vstack([scipy.linalg.cho_solve(factor, cross), mean])
         return Hyperplanes(*centring, weights / (np.abs(U).max() or 1))
 
     def __sklearn_tags__(self) -> Tags:

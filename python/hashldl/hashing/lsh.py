@@ -8,7 +8,7 @@ from hashldl._centring import find_centring
 from hashldl._chunks import row_slices
 from hashldl._estimator import generator
 from hashldl._progress import track
-from hashldl._threads import blas_threads, thread_count
+from hashldl._threads import one_blas_thread, thread_count
 from hashldl._types import Array, Seed
 from hashldl.hashing._linear import random_orthonormal, through_mean
 from hashldl.hashing.base import Hasher
@@ -61,7 +61,7 @@ class LSH(Hasher):
         n_features = X.shape[1]
         normals = np.empty((n_features, self.n_bits), np.float32)
         blocks = row_slices(self.n_bits, 1, _BLOCK_BITS)
-        with blas_threads(1):
+        with one_blas_thread():
             for bits in track(blocks, "Hyperplanes", self.verbose):
                 shape = n_features, bits.stop - bits.start
                 if self.orthogonal:

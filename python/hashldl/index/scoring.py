@@ -13,11 +13,11 @@ import numpy as np
 from hashldl._centring import find_centring
 from hashldl._chunks import row_slices
 from hashldl._storage import Storable
-from hashldl._threads import blas_threads, parallel_map
+from hashldl._threads import one_blas_thread, parallel_map
 from hashldl._types import Array, Codes
 from hashldl.codes import n_words
 from hashldl.hashing.base import Hasher
-from hashldl.hashing.codebook import Codebook, centred, without_outliers
+from hashldl.hashing.codebook import Codebook, without_outliers
 from hashldl.hashing.hyperplanes import Hyperplanes
 from hashldl.index.vectors import MAX_MAGNITUDE
 
@@ -123,8 +123,8 @@ class Scorer(Storable):
         centring = codebook.centring if codebook else find_centring(X, n_threads).uniform()
         if centring.scale[0] > MAX_MAGNITUDE:
             raise ValueError("the rows of X are too small to measure; scale them up")
-        Z = centred(centring, X)
-        with blas_threads(1):
+        Z = centring.centred(X)
+        with one_blas_thread():
             codebook = codebook or Codebook.fitted(centring, codes, hasher.n_bits, Z, n_threads)
             return cls._tuned(codebook, by_product, bias_bits, Z, codebook.reconstruct(codes))
 
@@ -154,7 +154,7 @@ class Scorer(Storable):
 
         def set_biases(rows: slice) -> None:
             Z, rebuilt = (
-                centred(self.codebook.centring, X[rows]),
+                self.codebook.centring.centred(X[rows]),
                 self.codebook.reconstruct(codes[rows]),
             )
             with np.errstate(over="ignore", invalid="ignore"):  # Such rows get the last level.
@@ -177,7 +177,7 @@ class Scorer(Storable):
             return (
                 scores / self._scale - np.einsum("ij,j->i", Q, mean + offset / self._scale)[:, None]
             )
-        Z = centred(self.codebook.centring, Q)
+        Z = self.codebook.centring.centred(Q)
         shared = np.einsum("ij,ij->i", Z, Z - 2 * offset, dtype=np.float64)
         return np.sqrt((scores + shared[:, None]).clip(0)) / self._scale
 

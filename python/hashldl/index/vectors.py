@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from hashldl import _core
-from hashldl._chunks import is_sparse, row_slices
+from hashldl._chunks import is_readable, is_sparse, row_slices
 from hashldl._types import Array, MatrixLike
 from hashldl._validation import check_finite
 
@@ -15,6 +15,7 @@ _SPARE_SHARE = 1 / 16
 _CACHED_VALUES = 1 << 16
 # Squares of values within this factor of 1 fit in float64.
 MAX_MAGNITUDE = 1e140
+_SAFE_VALUE = 1e130  # No row of such values is that long.
 
 
 def lengths_of(X: Array) -> Array:
@@ -27,10 +28,12 @@ def check_vectors(X: MatrixLike, metric: str) -> Array:
         raise TypeError("VectorIndex needs dense vectors; convert sparse ones with toarray()")
     if np.ma.is_masked(X):
         raise ValueError(f"X has a masked value in row {np.argwhere(np.atleast_2d(X.mask))[0, 0]}")
-    X = np.atleast_2d(np.asarray(X))
+    X = np.array(X, copy=None, ndmin=2)
     X = X.astype(np.float64) if X.dtype == object else X
     if X.ndim != 2 or X.dtype.kind not in "fiub" or X.shape[1] == 0:
         raise ValueError(f"X must be a numeric matrix, not {X.dtype} with shape {X.shape}")
+    if metric != "cosine" and is_readable(X) and _core.largest_magnitude(X) < _SAFE_VALUE:
+        return X
     check_finite(X)
     if metric == "cosine" or X.dtype.itemsize > 4:
         lengths = lengths_of(X)
@@ -42,8 +45,10 @@ def check_vectors(X: MatrixLike, metric: str) -> Array:
 
 
 def _holds_exactly(dtype: np.dtype[np.generic], X: Array) -> bool:
+    if np.can_cast(X.dtype, dtype):
+        return True
     with np.errstate(over="ignore", invalid="ignore"):
-        return np.can_cast(X.dtype, dtype) or all(
+        return all(
             np.array_equal(X[rows].astype(dtype), X[rows])
             for rows in row_slices(len(X), X.shape[1], _CACHED_VALUES)
         )

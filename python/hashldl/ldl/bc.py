@@ -5,7 +5,7 @@ from typing import Literal
 import numpy as np
 
 from hashldl._estimator import generator
-from hashldl._threads import blas_threads, thread_count
+from hashldl._threads import one_blas_thread, thread_count
 from hashldl._types import Array, Codes, Seed
 from hashldl._validation import check_integer, check_n_bits, owned
 from hashldl.codes import pack
@@ -105,7 +105,7 @@ class BCLDL(HammingNeighborsLDL):
         n_refinements = check_integer("n_refinements", self.n_refinements, 0)
         n_watched = self._count_tuning_rows(len(X))
         random = generator(self.random_state)
-        with blas_threads(1):
+        with one_blas_thread():
             whitening = whiten(X, D, check_penalty("alpha", self.alpha), n_threads)
             Z, directions = whitening.rows[:, :-1], _directions(D)
             cross = Z.T @ directions.astype(np.float32)

@@ -10,7 +10,7 @@ from hashldl._chunks import row_slices
 from hashldl._estimator import generator
 from hashldl._progress import track
 from hashldl._sums import add_up
-from hashldl._threads import blas_threads, parallel_map, thread_count
+from hashldl._threads import one_blas_thread, parallel_map, thread_count
 from hashldl._types import Array, Seed
 from hashldl._validation import check_integer
 from hashldl.ldl._whitening import whiten
@@ -144,7 +144,7 @@ class CPNN(LDLEstimator):
         random, n_threads = generator(self.random_state), thread_count(self.n_jobs)
         order, n_held_out = random.permutation(len(X)), len(X) // _HELD_OUT_SHARE
         self.log_prior_ = np.log(np.einsum("ij->j", D) / len(D) + _TINY)
-        with blas_threads(1):
+        with one_blas_thread():
             whitening = whiten(X, D, None, n_threads)
             inputs, D = whitening.rows[order], D[order]
             training = judging = _Rows(inputs, D, self.log_prior_, n_threads)

@@ -8,7 +8,7 @@ from scipy.optimize import minimize
 
 from hashldl._chunks import row_slices
 from hashldl._sums import add_up
-from hashldl._threads import blas_threads, parallel_map, thread_count
+from hashldl._threads import one_blas_thread, parallel_map, thread_count
 from hashldl._types import Array
 from hashldl._validation import check_choice, check_integer, check_number
 from hashldl.ldl._whitening import Whitening, check_penalty, whiten
@@ -151,7 +151,7 @@ class MaxEntLDL(LDLEstimator):
         # Near the mean, the softmax's slope turns a ridge on degrees into one on logits.
         mean = np.einsum("ij->j", D) / len(D)
         slope = max(1 - mean @ mean, _TINY) / max(1, len(mean) - 1)
-        with blas_threads(1):
+        with one_blas_thread():
             whitening = whiten(X, D, None if alpha is None else alpha / slope, n_threads)
             weights, self.n_iter_ = solve(_Problem(whitening, D, slope, n_threads), max_iter, tol)
             self.logits_ = whitening.linear_map(weights)

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import log_expit, logit
 
 from hashldl._estimator import generator
-from hashldl._threads import blas_threads, thread_count
+from hashldl._threads import one_blas_thread, thread_count
 from hashldl._types import Array, Seed
 from hashldl._validation import check_integer, check_number
 from hashldl.ldl._kernel_ridge import choose_anchors, fit_ridge
@@ -91,7 +91,7 @@ class LDSVR(LDLEstimator):
         logits = logit(D.clip(_FLOOR * mean, 1 - _FLOOR * (1 - mean)))
         self.mean_logits_ = logits.mean(axis=0)
         targets = (logits - self.mean_logits_).astype(np.float32)
-        with blas_threads(1):
+        with one_blas_thread():
             view = standard_view(X[sample])[0]._replace(multiscale=False, width=width)
             if C is None:
                 C = 0.5 / tune(view, X[sample], targets[sample], vary_width=False)[0].ridge

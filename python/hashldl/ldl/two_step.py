@@ -7,7 +7,7 @@ import numpy as np
 from hashldl._chunks import row_slices
 from hashldl._estimator import generator
 from hashldl._parts import Spread
-from hashldl._threads import blas_threads, parallel_map, thread_count
+from hashldl._threads import one_blas_thread, parallel_map, thread_count
 from hashldl._types import Array, Codes, MatrixLike, Seed
 from hashldl._validation import check_n_bits
 from hashldl.hashing.hyperplanes import Hyperplanes
@@ -132,7 +132,7 @@ class TwoStepLDL(HammingNeighborsLDL):
         random = generator(self.random_state)
         sample = random.choice(len(X), min(len(X), _SAMPLE_ROWS), replace=False)
 
-        with blas_threads(1):
+        with one_blas_thread():
             held_out = self._learn_regression(X, D, sample, random)
             self.hyperplanes_ = _cut_cloud(held_out[sample], n_bits, random)
             codes = self.hyperplanes_.encode(held_out, n_threads)

@@ -190,15 +190,17 @@ def evaluate(
     D, P = _checked_pair(truth, prediction)
     if len(D) == 0 and not per_row:
         raise ValueError("there are no rows to average over")
-    values = {check_choice("metric", name, METRICS): np.empty(len(D)) for name in names}
+    chosen = {name: METRICS[check_choice("metric", name, METRICS)].formula for name in names}
+    values = np.empty((len(chosen), len(D)))
     # NumPy reduces short rows slowly, so cache-sized chunks are turned on their side.
     for rows in row_slices(len(D), D.shape[1], _CACHED_VALUES):
         d, p = D[rows].T, P[rows].T
         if len(d) < d.shape[1]:
             d, p = d.copy(), p.copy()
-        for name, out in values.items():
-            out[rows] = METRICS[name].formula(d, p)
-    return values if per_row else {name: float(out.mean()) for name, out in values.items()}
+        for i, formula in enumerate(chosen.values()):
+            values[i, rows] = formula(d, p)
+    results = values if per_row else (values.sum(axis=1) / len(D)).tolist()
+    return dict(zip(chosen, results, strict=True))
 
 
 def scorer(name: str) -> Any:
