@@ -4,22 +4,24 @@ Each is timed at one row, at a small size, and at ten times its usual size, on o
 Growth is the time a row at that last size over the time a row at the usual one: 1 is linear.
 """
 
-import commands
 import harness
-from survey import RATIOS
+from survey import RATIOS, shown
+from survey_files import command_line, files
 from survey_models import estimators, hashers
 from survey_tools import indexes, tools
 
 
-def command_line():
-    commands.startup()
-    commands.overhead()
-
-
 def worst():
-    shown = [(name, peer, f"{ratio:.2f}x") for ratio, name, peer in sorted(RATIOS)[:10]]
-    harness.print_table("The worst ratios above", ["Operation", "Peer", "Ratio"], shown)
+    lowest = {}
+    for ratio, name, n_rows, peer in sorted(RATIOS):
+        lowest.setdefault((name, peer), (f"{n_rows:,}", shown(ratio)))
+    n_slower = sum(ratio < 1 for ratio, *_ in RATIOS)
+    harness.print_table(
+        f"The worst operations. In all, {n_slower} of {len(RATIOS)} ratios are below 1",
+        ["Operation", "Peer", "Rows", "Ratio"],
+        [(*operation, *figures) for operation, figures in lowest.items()][:10],
+    )
 
 
 if __name__ == "__main__":
-    harness.main(__doc__, estimators, hashers, indexes, tools, worst, command_line)
+    harness.main(__doc__, estimators, hashers, indexes, tools, files, command_line, worst)

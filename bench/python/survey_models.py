@@ -3,11 +3,11 @@
 from functools import cache, partial
 
 import numpy as np
-import scipy.io
 import scipy.optimize
 import scipy.special
 from sklearn.base import clone
 from sklearn.cluster import KMeans
+from sklearn.dummy import DummyRegressor
 from sklearn.ensemble import ExtraTreesRegressor
 from sklearn.kernel_approximation import Nystroem
 from sklearn.linear_model import Ridge
@@ -79,6 +79,15 @@ def estimators():
         yield from estimator_cases(
             "dbc-ldl", "Ridge", lambda _: Ridge(), documents, ", sparse", 3000
         )
+        _, sparse_predict = estimator_cases(
+            "dbc-ldl",
+            "scikit-learn kNN",
+            lambda _: KNeighborsRegressor(50),
+            documents,
+            ", sparse",
+            1000,
+        )
+        yield sparse_predict
         wide = partial(rows, n_features=6000, n_labels=5)
         yield from estimator_cases("dbc-ldl", "Ridge", lambda _: Ridge(), wide, ", wide", 400)
         trees = ExtraTreesRegressor(100, min_samples_leaf=5, max_features=0.3)
@@ -93,10 +102,10 @@ def estimators():
             "Nystroem and Ridge",
             lambda n: make_pipeline(Nystroem(n_components=min(n, 2048)), Ridge()),
         )
-        knn = estimator_cases(
+        yield from estimator_cases(
             "aa-knn", "scikit-learn kNN", lambda _: KNeighborsRegressor(20), usual=3000
         )
-        yield list(knn)[1]  # Both fits only keep the rows.
+        yield from estimator_cases("mean", "DummyRegressor", lambda _: DummyRegressor())
 
     table(f"Estimators: {N_FEATURES} float64 features in Fortran order, {N_LABELS} labels", cases())
 
@@ -141,12 +150,23 @@ class RidgeCoder:
         return np.packbits(X @ self.ridge.coef_.T + self.ridge.intercept_ > 0, axis=1)
 
 
+class NumpyDBCCoder:
+    def fit(self, X, D):
+        numpy_fit(X, D, N_BITS, 4)
+        self.weights = np.random.default_rng(0).standard_normal((X.shape[1], N_BITS))
+        return self
+
+    def transform(self, X):
+        return np.packbits(X @ self.weights > 0, axis=1)
+
+
 def hasher_cases(name, peer_name, peer, usual=10_000):
     hasher = getattr(hashldl, name)(N_BITS, n_jobs=1)
 
     def fit(n_rows):
         X, D = rows(n_rows)
-        return [partial(each.fit, X, D.argmax(axis=1)) for each in (hasher, peer)]
+        y = D if name == "DBCHash" else D.argmax(axis=1)
+        return [partial(each.fit, X, y) for each in (hasher, peer)]
 
     def transform(n_rows):
         return [partial(each.transform, rows(n_rows)[0]) for each in (hasher, peer)]
@@ -166,6 +186,7 @@ def hashers():
         ("AGH", "scikit-learn k-means alone", k_means, 3000),
         ("DGH", "scikit-learn k-means alone", k_means, 3000),
         ("LFH", "Ridge to fixed codes", RidgeCoder()),
+        ("DBCHash", "NumPy DBC", NumpyDBCCoder()),
         ("AdditiveHash", "Faiss PQ", FaissCoder("Pad198,PQ11np")),
     ]
     cases = (case for peer in peers for case in hasher_cases(*peer))

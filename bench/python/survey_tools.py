@@ -1,26 +1,16 @@
-"""The indexes, metrics, packing and readers in everything.py, with their peers."""
+"""The indexes, metrics and packing in everything.py, with their peers."""
 
 import copy
-import os
-import tempfile
 from functools import cache, partial
-from pathlib import Path
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.csv
-import pyarrow.parquet
-import scipy.io
-import scipy.optimize
-import scipy.special
+from sklearn.metrics import average_precision_score
+from sklearn.neighbors import KNeighborsTransformer
 
 import hashldl
-from hashldl import HammingIndex, VectorIndex, codes, datasets, metrics
-from survey import N_BITS, N_FEATURES, Case, rows, table
+from hashldl import HammingIndex, VectorIndex, codes, metrics
+from survey import FEWEST_TO_FIT, N_BITS, N_FEATURES, SCRATCH, Case, rows, table, write_durably
 from tuned_faiss import faiss
-
-_FOLDER = tempfile.TemporaryDirectory()
-SCRATCH = Path(_FOLDER.name)
 
 
 def indexes():
@@ -69,58 +59,72 @@ def indexes():
             lambda: (theirs.remove_ids(first), theirs.add(as_bytes)),
         )
 
-    def save(n_rows):
+    def save(n_rows, filled=filled, write=faiss.write_index_binary):
         ours, theirs = filled(n_rows)
         return (
             partial(ours.save, SCRATCH / "ours"),
-            partial(write_durably, partial(faiss.write_index_binary, theirs), SCRATCH / "theirs"),
+            partial(write_durably, partial(write, theirs), SCRATCH / "theirs"),
         )
 
-    def load(n_rows):
+    def load(n_rows, save=save, read=faiss.read_index_binary):
         for write in save(n_rows):
             write()
-        return (
-            partial(hashldl.load, SCRATCH / "ours"),
-            partial(faiss.read_index_binary, str(SCRATCH / "theirs")),
-        )
+        return partial(hashldl.load, SCRATCH / "ours"), partial(read, str(SCRATCH / "theirs"))
+
+    def fit_vectors(n_rows):
+        def fast_scan():
+            index = faiss.index_factory(N_FEATURES, "Pad192,PQ24x4fs,RFlat")
+            index.train(X)
+            index.k_factor = 10
+            return index
+
+        X = rows(n_rows)[0]
+        return partial(VectorIndex(N_BITS, random_state=0).fit, X, n_jobs=1), fast_scan
 
     @cache
     def trained():
-        X = rows(10_000)[0]
-        theirs = faiss.index_factory(N_FEATURES, "Pad192,PQ24x4fs,RFlat")
-        theirs.train(X)
-        theirs.k_factor = 10
-        return VectorIndex(N_BITS, random_state=0).fit(X, n_jobs=1), theirs
+        return [fit() for fit in fit_vectors(10_000)]
 
     def add_vectors(n_rows):
         (ours, theirs), X = trained(), rows(n_rows)[0]
+        if n_rows == 1:
+            return partial(copy.copy(ours).add, X, n_jobs=1), partial(
+                faiss.clone_index(theirs).add, X
+            )
         return (
             lambda: (index := copy.copy(ours), index.add(X, n_jobs=1))[0],
             lambda: (index := faiss.clone_index(theirs), index.add(X))[0],
         )
 
     @cache
-    def of_vectors():
-        return [build() for build in add_vectors(100_000)]
+    def of_vectors(n_rows):
+        ours, theirs = copy.copy(trained()[0]), faiss.clone_index(trained()[1])
+        for index in (ours, theirs):
+            index.add(rows(n_rows)[0].astype(np.float32))
+        return ours, theirs
 
     def search_vectors(n_rows):
-        (ours, theirs), Q = of_vectors(), rows(n_rows)[0]
+        (ours, theirs), Q = of_vectors(100_000), rows(n_rows)[0]
         return partial(ours.search, Q, 10, 100, n_jobs=1), partial(theirs.search, Q, 10)
 
+    def graph(n_rows):
+        both = hashldl.NeighborsTransformer(n_jobs=1), KNeighborsTransformer()
+        return [partial(each.fit_transform, rows(n_rows)[0]) for each in both]
+
+    save_vectors = partial(save, filled=of_vectors, write=faiss.write_index)
+    load_vectors = partial(load, save=save_vectors, read=faiss.read_index)
     hamming = {"add": add, "search, 50 queries": search, "radius_search": radius, "get": get}
     hamming |= {"remove and add one": replace, "save": save, "load": load}
     cases = [Case(f"HammingIndex {name}", "Faiss", make, 100_000) for name, make in hamming.items()]
     cases += [
+        Case("VectorIndex fit", "Faiss fast scan", fit_vectors, 10_000, FEWEST_TO_FIT),
         Case("VectorIndex add", "Faiss fast scan", add_vectors, 10_000),
         Case("VectorIndex search, by queries", "Faiss fast scan", search_vectors, 500),
+        Case("VectorIndex save", "Faiss fast scan", save_vectors, 10_000),
+        Case("VectorIndex load", "Faiss fast scan", load_vectors, 10_000),
+        Case("NeighborsTransformer fit_transform", "scikit-learn", graph, 3000, FEWEST_TO_FIT),
     ]
     table(f"Indexes: {n_bits}-bit codes, and 100,000 vectors at 12 bytes", cases)
-
-
-def write_durably(write, path):
-    write(str(path))
-    with path.open("rb+") as file:
-        os.fsync(file.fileno())
 
 
 def numpy_metrics(D, P):
@@ -168,40 +172,55 @@ def tools():
             lambda: np.packbits(np.unpackbits(as_bytes), bitorder="little"),
         )
 
-    def as_table(X):
-        return pa.table(list(X.T), [f"x{i}" for i in range(X.shape[1])])
+    def to_bytes(n_rows):
+        words = codes.pack(rows(n_rows)[0])
+        return (
+            partial(codes.to_bytes, words, N_FEATURES, "packbits"),
+            lambda: np.packbits(np.unpackbits(words.view(np.uint8), bitorder="little")),
+        )
 
-    def as_matrix(table):
-        return np.concatenate([batch.to_tensor().to_numpy() for batch in table.to_batches()])
+    def recall(n_rows):
+        ids = np.random.default_rng(0).random((n_rows, 2, 100)).argsort()[..., :10]
+        found, true = ids[:, 0], ids[:, 1]
+        return (
+            partial(metrics.recall_at_k, found, true, 10),
+            lambda: faiss.eval_intersection(
+                np.ascontiguousarray(found), np.ascontiguousarray(true)
+            ),
+        )
 
-    formats = {
-        "csv": (
-            lambda p, X: pyarrow.csv.write_csv(as_table(X), p),
-            lambda p: as_matrix(pyarrow.csv.read_csv(p)),
-        ),
-        "parquet": (
-            lambda p, X: pyarrow.parquet.write_table(as_table(X), p),
-            lambda p: as_matrix(pyarrow.parquet.ParquetFile(p).read()),
-        ),
-        "npz": (lambda p, X: np.savez(p, X=X), lambda p: np.load(p)["X"]),
-        "mat": (lambda p, X: scipy.io.savemat(p, {"X": X}), scipy.io.loadmat),
-    }
+    def mean_precision(n_rows):
+        (X, D), (Q, of_queries) = rows(10_000), rows(n_rows)
+        base, queries, labels = codes.pack(X), codes.pack(Q), (D.argmax(1), of_queries.argmax(1))
 
-    def read(suffix, n_rows):
-        path, (write, peer) = SCRATCH / f"rows.{suffix}", formats[suffix]
-        write(path, rows(n_rows)[0])
-        return partial(datasets.load_vectors, path), partial(peer, path)
+        def plain():
+            return np.mean(
+                [
+                    average_precision_score(
+                        labels[0] == label, -np.bitwise_count(base ^ query).sum(1, int)
+                    )
+                    for query, label in zip(queries, labels[1], strict=True)
+                ]
+            )
 
-    pa.set_cpu_count(1)
+        return partial(metrics.mean_average_precision, base, queries, labels=labels), plain
+
+    def correlation(n_rows):
+        words = codes.pack(rows(n_rows)[0])
+        return (
+            partial(metrics.bit_correlation, words, N_FEATURES),
+            lambda: np.corrcoef(np.unpackbits(words.view(np.uint8), axis=1, count=N_FEATURES).T),
+        )
+
     cases = [
         Case("metrics.evaluate", "NumPy", evaluate, 10_000),
         Case("metrics.exact_neighbors, by queries", "Faiss, in float32", neighbours, 500),
         Case("codes.pack", "NumPy", pack, 10_000),
         Case("codes.unpack", "NumPy", unpack, 10_000),
         Case("codes.from_bytes", "NumPy", from_bytes, 10_000),
-        *(
-            Case(f"read .{suffix}", "its library", partial(read, suffix), 10_000)
-            for suffix in formats
-        ),
+        Case("codes.to_bytes", "NumPy", to_bytes, 10_000),
+        Case("metrics.recall_at_k, by queries", "Faiss", recall, 1000),
+        Case("metrics.mean_average_precision, by queries", "scikit-learn", mean_precision, 100),
+        Case("metrics.bit_correlation", "NumPy", correlation, 10_000, FEWEST_TO_FIT),
     ]
-    table("Metrics, packing and readers", cases)
+    table("Metrics and packing", cases)

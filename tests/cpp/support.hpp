@@ -26,6 +26,14 @@ inline std::vector<uint64_t> random_codes(size_t count, size_t n_bits, uint64_t 
   return codes;
 }
 
+inline std::vector<float> normal_values(size_t count, uint32_t seed) {
+  std::vector<float> values(count);
+  std::mt19937 random(seed);
+  std::normal_distribution<float> normal;
+  for (float& value : values) value = normal(random);
+  return values;
+}
+
 inline bool bit_of(const uint64_t* code, size_t j) { return code[j / 64] >> j % 64 & 1; }
 
 inline bool operator==(const Hit& a, const Hit& b) {

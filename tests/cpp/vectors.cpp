@@ -9,14 +9,6 @@
 namespace hashldl {
 namespace {
 
-std::vector<float> normal_values(size_t count, uint32_t seed) {
-  std::vector<float> values(count);
-  std::mt19937 random(seed);
-  std::normal_distribution<float> normal;
-  for (float& value : values) value = normal(random);
-  return values;
-}
-
 TEST_CASE("the weighted scan selects exactly, by scores near the true ones") {
   for (size_t n_bits : {1, 12, 56, 59, 130}) {
     CAPTURE(n_bits);

@@ -143,6 +143,20 @@ def test_unknown_variables_are_listed_and_transposed_labels_are_named(tmp_path):
         datasets.load(tmp_path / "a.npz", features="first", labels="turned")
 
 
+@pytest.mark.parametrize("group_rows", [7, 2500, 9000])
+def test_parquet_is_the_same_whole_and_in_batches(tmp_path, group_rows, monkeypatch):
+    monkeypatch.setattr("hashldl.datasets._parquet._BATCH_VALUES", 1000)
+    values = np.random.default_rng(0).random((300 if group_rows == 7 else 5000, 37), np.float32)
+    columns = {f"x{i}": column.astype("f8" if i % 2 else "f4") for i, column in enumerate(values.T)}
+    table = pa.table({"id": [f"r{i}" for i in range(len(values))], **columns})
+    pq.write_table(table, tmp_path / "a.parquet", group_rows)
+    vectors = Vectors(tmp_path / "a.parquet", features=list(columns)[::-1])
+    whole = vectors.read()
+    assert np.array_equal(whole.X, values[:, ::-1])
+    assert np.array_equal(whole.X, np.vstack([batch.X for batch in vectors.batches()]))
+    assert whole.ids.to_pylist() == table["id"].to_pylist()
+
+
 def test_parquet_faults_name_the_row(tmp_path):
     for column, message in [
         ([1.0, None], "row 1, column 'x': the value is missing"),

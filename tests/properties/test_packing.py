@@ -22,7 +22,7 @@ def test_every_spelling_of_the_bits_packs_as_the_reference_does(kernel, matrices
 
 
 @given(bit_matrices(), st.sampled_from(["faiss", "packbits", "ubinary", "binary"]))
-def test_bytes_convert_both_ways(matrices, format):
+def test_bytes_convert_both_ways(kernel, matrices, format):
     bits = matrices[0]
     data = np.packbits(bits, axis=1, bitorder="little" if format == "faiss" else "big")
     if format == "binary":

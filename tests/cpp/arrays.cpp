@@ -1,0 +1,115 @@
+#include <cmath>
+#include <numeric>
+
+#include "core/row_window.hpp"
+#include "kernels/network.hpp"
+#include "kernels/packing.hpp"
+#include "search/nearest.hpp"
+#include "support.hpp"
+#include "train/kernel_sums.hpp"
+
+namespace hashldl {
+namespace {
+
+TEST_CASE("concurrent: exact neighbours are a plain search's, in either order of the base") {
+  const size_t n_rows = 2500, n_queries = 37, width = 21, k = 20;
+  const auto base = normal_values(n_rows * width, 1), queries = normal_values(n_queries * width, 2);
+  std::vector<float> columns(base.size());
+  for (size_t i = 0; i < base.size(); ++i) columns[i % width * n_rows + i / width] = base[i];
+  std::vector<int64_t> expected;
+  for (size_t query = 0; query < n_queries; ++query) {
+    std::vector<std::pair<double, int64_t>> all(n_rows);
+    for (size_t i = 0; i < base.size(); ++i) {
+      const double offset = double(base[i]) - queries[query * width + i % width];
+      all[i / width] = {all[i / width].first + offset * offset, i / width};
+    }
+    std::partial_sort(all.begin(), all.begin() + k, all.end());
+    for (size_t i = 0; i < k; ++i) expected.push_back(all[i].second);
+  }
+  on_every_level([&] {
+    for (const Rows& rows : {Rows{base.data(), false, nullptr, n_rows},
+                             Rows{columns.data(), false, nullptr, n_rows, n_rows}}) {
+      Workers workers(2);
+      std::vector<double> distances(expected.size());
+      std::vector<int64_t> found(expected.size());
+      CHECK(find_nearest(rows, {queries.data(), false, nullptr, n_queries}, width,
+                         VectorMetric::kEuclidean, k, workers, distances.data(), found.data()));
+      CHECK(found == expected);
+    }
+  });
+}
+
+TEST_CASE("codes survive unpacking and bytes, at lengths that end anywhere") {
+  on_every_level([] {
+    for (const size_t n_bits : {1, 9, 63, 64, 130}) {
+      const size_t n_rows = 11;
+      auto codes = random_codes(n_rows, n_bits, n_bits);
+      std::vector<uint8_t> bits(n_rows * n_bits), bytes(n_rows * ceil_div(n_bits, 8));
+      packing_kernels().unpack(codes.data(), n_rows, n_bits, bits.data());
+      packing_kernels().to_bytes(codes.data(), n_rows, n_bits, {true, true}, bytes.data());
+      CHECK(bytes[0] >> 7 != bits[0]);
+      const std::vector<float> values(bits.begin(), bits.end());
+      auto packed = codes, converted = codes;
+      CHECK(packing_kernels().pack({values.data(), false, nullptr, n_rows}, n_bits, packed.data()));
+      packing_kernels().from_bytes(bytes.data(), n_rows, n_bits, {true, true}, converted.data());
+      for (size_t i = 0; i < codes.size(); ++i)
+        codes[i] &= low_bits(n_bits - i % words_for(n_bits) * 64);
+      CHECK(packed == codes);
+      CHECK(converted == codes);
+    }
+  });
+}
+
+TEST_CASE("concurrent: kernel sums are the sums of Gaussians") {
+  const size_t n_rows = 129, width = 5, n_anchors = 141, n_outputs = 35;
+  const auto points = normal_values(n_rows * width, 1),
+             anchors = normal_values(width * n_anchors, 2);
+  const auto coefficients = normal_values(n_anchors * n_outputs, 3);
+  const std::vector<float> squares(n_rows, 30);
+  on_every_level([&] {
+    Workers workers(2);
+    std::vector<double> sums(n_rows * n_outputs);
+    add_kernel_sums(points.data(), squares.data(), n_rows, {anchors.data(), width, n_anchors},
+                    {0.03f, false}, {coefficients.data(), n_anchors, n_outputs}, workers,
+                    sums.data());
+    for (size_t i = 0; i < n_rows * n_anchors; ++i) {
+      const size_t row = i / n_anchors, anchor = i % n_anchors;
+      double distance = 30;
+      for (size_t j = 0; j < width; ++j)
+        distance += points[row * width + j] * anchors[j * n_anchors + anchor];
+      const double value = std::exp(-0.03 * distance);
+      for (size_t j = 0; j < n_outputs; ++j)
+        sums[row * n_outputs + j] -= value * coefficients[anchor * n_outputs + j];
+    }
+    CHECK(std::inner_product(sums.begin(), sums.end(), sums.begin(), 0.0) < 1e-6);
+  });
+}
+
+TEST_CASE("the network's predictions are a softmax of tanh units, and the least of its loss") {
+  const size_t n_rows = 19, n_hidden = 7, n_labels = 3;
+  const auto drives = normal_values(n_rows * n_hidden, 1), weights = normal_values(2 * n_hidden, 2);
+  const float labels[] = {-1, 0, 1}, prior[] = {0, 1, 0};
+  const Network net{n_hidden, n_labels, labels, &weights[0], &weights[n_hidden], prior};
+  on_every_level([&] {
+    std::vector<float> gains(n_hidden * n_labels), scratch(kNetworkRows * (n_hidden + n_labels));
+    std::vector<double> P(n_rows * n_labels), sums(2 * n_hidden);
+    network_kernels().prepare(net, gains.data());
+    network_kernels().logits(net, gains.data(), drives.data(), n_rows, scratch.data(), P.data());
+    curve_kernels().softmax(P.data(), n_rows, n_labels);
+    for (size_t row = 0; row < n_rows; ++row) {
+      double odds = -1;
+      for (size_t h = 0; h < n_hidden; ++h) {
+        const double drive = drives[row * n_hidden + h];
+        odds += weights[n_hidden + h] * (std::tanh(drive + weights[h]) - std::tanh(drive));
+      }
+      CHECK(std::abs(std::log(P[row * n_labels + 2] / P[row * n_labels + 1]) - odds) < 1e-5);
+    }
+    auto slopes = drives;
+    network_kernels().slopes(net, gains.data(), slopes.data(), P.data(), n_rows, scratch.data(),
+                             sums.data());
+    CHECK(std::inner_product(slopes.begin(), slopes.end(), slopes.begin(), 0.0) < 1e-10);
+  });
+}
+
+}  // namespace
+}  // namespace hashldl
