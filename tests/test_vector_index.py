@@ -257,13 +257,18 @@ def test_searches_stay_exact_while_another_thread_adds(index):
 
 
 @pytest.mark.parametrize("mode", ["distance", "connectivity"])
-def test_the_transformer_gives_scikit_learns_graph(mode):
-    ours = NeighborsTransformer(mode=mode, n_bits=40, random_state=0).fit(X).transform(X[:200])
-    theirs = KNeighborsTransformer(mode=mode).fit(X).transform(X[:200])
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+@pytest.mark.parametrize("rerank", [None, 100])
+def test_the_transformer_gives_scikit_learns_graph(mode, metric, rerank, tmp_path):
+    model = NeighborsTransformer(mode=mode, metric=metric, n_bits=40, rerank=rerank, random_state=0)
+    model.fit(X).save(tmp_path / "graph")
+    assert model.transform(X[:0]).shape == (0, len(X))
+    ours = hashldl.load(tmp_path / "graph").transform(X[:200])
+    theirs = KNeighborsTransformer(mode=mode, metric=metric).fit(X).transform(X[:200])
     assert_array_equal(ours.indices, theirs.indices)
     assert_allclose(ours.data, theirs.data, atol=1e-5)
 
 
-@parametrize_with_checks([NeighborsTransformer(n_bits=8)])
+@parametrize_with_checks([NeighborsTransformer(), NeighborsTransformer(n_bits=8, rerank=100)])
 def test_the_transformer_passes_scikit_learns_checks(estimator, check):
     check(estimator)

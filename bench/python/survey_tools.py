@@ -209,7 +209,9 @@ def tools():
         words = codes.pack(rows(n_rows)[0])
         return (
             partial(metrics.bit_correlation, words, N_FEATURES),
-            lambda: np.corrcoef(np.unpackbits(words.view(np.uint8), axis=1, count=N_FEATURES).T),
+            lambda: np.corrcoef(
+                np.unpackbits(words.view(np.uint8), axis=1, count=N_FEATURES, bitorder="little").T
+            ),
         )
 
     cases = [

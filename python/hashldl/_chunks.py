@@ -47,6 +47,12 @@ def as_float_rows(X: Array) -> Array:
     return _core.in_c_order(as_floats(X))
 
 
+def owned_rows(X: Array) -> Array:
+    """Return a C-ordered float copy of X, for keeping."""
+    rows = as_float_rows(X)
+    return np.array(rows, copy=True if np.may_share_memory(rows, X) else None)
+
+
 def float_chunks(X: Array, cached_by: int = 0) -> Iterator[tuple[slice, Array]]:
     """Yield (rows, values) for the core. Chunks do not depend on X's type, so neither do sums.
 

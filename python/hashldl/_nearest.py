@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hashldl import _core
-from hashldl._chunks import float_chunks, is_readable
+from hashldl._chunks import as_floats, float_chunks, is_readable
 from hashldl._types import Array
 
 # Values within 2 to this power of 1 have squares that float64 holds with room to spare.
@@ -32,8 +32,8 @@ def _unsafe_exponent(X: Array) -> int:
 
 
 def _parts(X: Array, exponent: int) -> Iterator[tuple[slice, Array]]:
-    if is_readable(X) and not exponent:
-        yield slice(0, len(X)), X
+    if len(X) == 0 or (is_readable(X) and not exponent):
+        yield slice(0, len(X)), as_floats(X)
         return
     for rows, chunk in float_chunks(X):
         with np.errstate(over="ignore"):

@@ -12,6 +12,7 @@ from hashldl._validation import check_integer
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+_FEW_ROWS = 8
 
 
 @cache
@@ -89,3 +90,11 @@ def parallel_map(
                     yield pending.popleft().result()
             while pending:
                 yield pending.popleft().result()
+
+
+def for_each(function: Callable[[slice], None], chunks: list[slice], n_threads: int) -> None:
+    """Call `function` on each chunk of rows, as `parallel_map` would."""
+    # Limiting BLAS takes longer than the work on a few rows.
+    is_brief = not chunks or chunks[-1].stop <= _FEW_ROWS
+    for _ in map(function, chunks) if is_brief else parallel_map(function, chunks, n_threads):
+        pass

@@ -1,6 +1,6 @@
 """Gaussian-kernel features: each row's similarity to a fixed set of anchors."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
@@ -9,7 +9,7 @@ from hashldl import _core
 from hashldl._centring import Centring
 from hashldl._chunks import as_floats, row_slices
 from hashldl._storage import Storable
-from hashldl._threads import parallel_map
+from hashldl._threads import for_each
 from hashldl._types import Array
 from hashldl._validation import check_finite, check_number
 
@@ -21,8 +21,6 @@ _FARTHEST = 1e14
 _OUTLIER_FACTOR = 4
 _CHUNK_VALUES = 1 << 19
 _MIN_CHUNK_ROWS = 256
-# Limiting BLAS's threads takes longer than the work on this many rows.
-_FEW_ROWS = 8
 _ALL = slice(None)
 
 
@@ -113,13 +111,11 @@ class GaussianKernel(Storable):
 
     def fill(self, out: Array, function: Callable[[slice], Array], n_threads: int) -> Array:
         """Set ``out[rows] = function(rows)`` for each chunk of rows, and return `out`."""
-        chunks = self.chunks(len(out))
-        if len(out) <= _FEW_ROWS:
-            results: Iterable[Array] = map(function, chunks)
-        else:
-            results = parallel_map(function, chunks, n_threads)
-        for rows, result in zip(chunks, results, strict=True):
-            out[rows] = result
+
+        def assign(rows: slice) -> None:
+            out[rows] = function(rows)
+
+        for_each(assign, self.chunks(len(out)), n_threads)
         return out
 
     def expand(self, X: Array, rows: slice | Array = _ALL) -> tuple[Array, Array]:

@@ -36,7 +36,7 @@ def kinds():
     yield "DBCLDL-wide", hashldl.DBCLDL(8).fit(WIDE, D)
     for name in ("SGH", "ITQ", "PCAH", "LSH", "AGH", "DGH", "LFH", "DBCHash", "AdditiveHash"):
         yield name, getattr(hashldl, name)(4).fit(X, D.argmax(axis=1) if name == "LFH" else D)
-    yield "NeighborsTransformer", hashldl.NeighborsTransformer(n_bits=8).fit(X)
+    yield "NeighborsTransformer", hashldl.NeighborsTransformer(n_bits=8, rerank=100).fit(X)
     indexes = hashldl.HammingIndex(6), hashldl.VectorIndex(12, "cosine").fit(X)
     for index, rows in zip(indexes, (codes.pack(X), X), strict=True):
         index.add(rows, np.arange(60) * 7)

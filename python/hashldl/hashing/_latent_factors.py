@@ -12,7 +12,7 @@ import scipy.special
 
 from hashldl import _core
 from hashldl._chunks import row_slices
-from hashldl._threads import parallel_map
+from hashldl._threads import for_each
 from hashldl._types import Array
 
 _MIN_COLUMNS = 256
@@ -133,6 +133,5 @@ class LatentFactors:
             self.U[rows] += step(self.U[rows], similar) * similar.any(axis=1, keepdims=True)
 
         chunks = row_slices(len(self.U), len(columns), _CHUNK_VALUES)
-        for _ in parallel_map(update, chunks, self._n_threads):
-            pass
+        for_each(update, chunks, self._n_threads)
         self.U[columns] = fixed

@@ -7,7 +7,7 @@ import numpy as np
 from hashldl import _core
 from hashldl._chunks import row_slices
 from hashldl._progress import track
-from hashldl._threads import parallel_map, thread_count
+from hashldl._threads import for_each, parallel_map, thread_count
 from hashldl._types import Array, Seed
 from hashldl._validation import check_choice, check_integer, check_number
 from hashldl.codes import n_words, unpack
@@ -68,8 +68,7 @@ class _GraphCodes:
             bits -= centre
             np.matmul(bits, whitening, out=out[rows])
 
-        for _ in parallel_map(whiten, self._chunks, self._n_threads):
-            pass
+        for_each(whiten, self._chunks, self._n_threads)
         return float(2 * n_rows * spreads.sum())
 
 

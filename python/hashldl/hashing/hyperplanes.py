@@ -11,7 +11,7 @@ from hashldl._centring import Centring
 from hashldl._chunks import float_chunks, is_readable, is_sparse
 from hashldl._limits import check_result_size
 from hashldl._storage import Storable
-from hashldl._threads import parallel_map
+from hashldl._threads import for_each
 from hashldl._types import Array, Codes
 from hashldl._validation import RowError, check_finite, check_n_bits
 from hashldl.codes import n_words, pack
@@ -80,9 +80,7 @@ class Hyperplanes(Storable):
                 raise _overflow(rows.start + np.isfinite(scores).all(axis=1).argmin())
             out[rows] = finish(scores)
 
-        slices = entry_slices(X, self.n_bits)
-        for _ in parallel_map(apply, slices, n_threads) if len(slices) > 1 else map(apply, slices):
-            pass
+        for_each(apply, entry_slices(X, self.n_bits), n_threads)
         return out
 
     def _refuse(self, X: Array) -> NoReturn:

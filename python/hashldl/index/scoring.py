@@ -12,8 +12,9 @@ import numpy as np
 
 from hashldl._centring import find_centring
 from hashldl._chunks import row_slices
+from hashldl._nearest import nearest_rows
 from hashldl._storage import Storable
-from hashldl._threads import one_blas_thread, parallel_map
+from hashldl._threads import for_each, one_blas_thread
 from hashldl._types import Array, Codes
 from hashldl.codes import n_words
 from hashldl.hashing.base import Hasher
@@ -46,22 +47,39 @@ def _bias_terms(codebook: Codebook, by_product: bool, Z: Array, rebuilt: Array) 
     return -np.array([np.zeros(len(Z)), _dots(whole, errors) / _lengths(whole), errors @ direction])
 
 
+def _nearest_others(
+    base: Array, queries: Array, k: int, metric: str, n_threads: int
+) -> tuple[Array, Array]:
+    """Return the distances and numbers of the k nearest rows but the query's own, row i."""
+    distances, rows, _ = nearest_rows(base, queries, k + 1, metric, n_threads)
+    others = np.argsort(rows == np.arange(len(rows))[:, None], kind="stable")[:, :k]
+    return np.take_along_axis(distances, others, 1), np.take_along_axis(rows, others, 1)
+
+
 def _best_mix(
-    true: Array, estimated: Array, terms: Array, mixes: list[tuple[float, float]]
+    codebook: Codebook, by_product: bool, Z: Array, rebuilt: Array, terms: Array, n_threads: int
 ) -> Array:
-    """Return the mix under which estimates find most of the nearest rows. Query i is row i."""
+    """Return the mix under which the first rows, as queries, find most of their nearest rows."""
+    mixes = _PRODUCT_MIXES if by_product else _EUCLIDEAN_MIXES
     candidates = np.insert(np.array(mixes, np.float32), 0, 1, axis=1)
-    if true.shape[1] <= 2 * _TUNING_DEPTH:
+    if len(Z) <= 2 * _TUNING_DEPTH:
         return candidates[1]
-    np.fill_diagonal(true, np.inf)
-    np.fill_diagonal(estimated, np.inf)
-    kth = np.partition(true, _TUNING_K - 1, axis=1)[:, [_TUNING_K - 1]]
-    rough = estimated + candidates.mean(axis=0) @ terms
-    near = np.argpartition(rough, _TUNING_DEPTH, axis=1)[:, :_TUNING_DEPTH]
-    is_hit, estimated = (
-        np.take_along_axis(true, near, 1) <= kth,
-        np.take_along_axis(estimated, near, 1),
+    queries = Z[:_TUNING_QUERIES]
+    if by_product:
+        queries = queries + codebook.centring.mean * codebook.centring.scale
+        queries /= _lengths(queries)[:, None]
+    metric = "inner_product" if by_product else "euclidean"
+    true = _nearest_others(np.ascontiguousarray(Z), queries, _TUNING_K, metric, n_threads)[1]
+    # With the bias as one more feature, a score is a negated inner product.
+    rough_biases = candidates.mean(axis=0) @ terms
+    rough, near = _nearest_others(
+        np.column_stack([rebuilt, rough_biases]),
+        np.column_stack([queries * (1 if by_product else 2), np.full(len(queries), -1)]),
+        _TUNING_DEPTH,
+        "inner_product",
+        n_threads,
     )
+    estimated, is_hit = rough - rough_biases[near], (near[:, :, None] == true[:, None]).any(axis=2)
     # Crediting a hit less the lower it ranks is smoother than counting the top k.
     credit = 1 / (1 + (np.arange(_TUNING_DEPTH) / _TUNING_K) ** 4)
 
@@ -106,6 +124,8 @@ class Scorer(Storable):
     ) -> None:
         self.codebook, self.by_product, self.mix, self.levels = codebook, by_product, mix, levels
         self.bias_bits, self.record_bits = bias_bits, record_bits(codebook.n_bits, bias_bits)
+        step = self._step = 256 >> bias_bits
+        self._boundaries = (levels[step::step] + levels[:-step:step]) / 2
         mean, scale = codebook.centring
         self._scale = float(scale[0])
         if by_product:
@@ -126,30 +146,15 @@ class Scorer(Storable):
         Z = centring.centred(X)
         with one_blas_thread():
             codebook = codebook or Codebook.fitted(centring, codes, hasher.n_bits, Z, n_threads)
-            return cls._tuned(codebook, by_product, bias_bits, Z, codebook.reconstruct(codes))
-
-    @classmethod
-    def _tuned(
-        cls, codebook: Codebook, by_product: bool, bias_bits: int, Z: Array, rebuilt: Array
-    ) -> Self:
-        """Choose the bias by letting the first rows search among the others."""
-        terms = _bias_terms(codebook, by_product, Z, rebuilt).astype(np.float32)
-        queries = Z[:_TUNING_QUERIES]
-        if by_product:
-            queries = queries + codebook.centring.mean * codebook.centring.scale
-            queries = (-queries / _lengths(queries)[:, None]).astype(np.float32)
-            mix = _best_mix(queries @ Z.T, queries @ rebuilt.T, terms, _PRODUCT_MIXES)
-        else:
-            true = -2 * queries @ Z.T + _dots(Z, Z)
-            mix = _best_mix(true, -2 * queries @ rebuilt.T, terms, _EUCLIDEAN_MIXES)
+            rebuilt = codebook.reconstruct(codes)
+            terms = _bias_terms(codebook, by_product, Z, rebuilt).astype(np.float32)
+            mix = _best_mix(codebook, by_product, Z, rebuilt, terms, n_threads)
         return cls(codebook, by_product, bias_bits, mix, _levels(mix @ terms, 1 << bias_bits))
 
     def records(self, X: Array, codes: Codes, n_threads: int) -> Codes:
         """Return each code followed by its bias, as words."""
         records = np.zeros((len(X), n_words(self.record_bits)), np.uint64)
         records[:, : codes.shape[1]] = codes
-        step = 256 >> self.bias_bits
-        boundaries = (self.levels[step::step] + self.levels[:-step:step]) / 2
         last_bytes = records.view(np.uint8)[:, self.record_bits // 8 - 1]
 
         def set_biases(rows: slice) -> None:
@@ -159,11 +164,13 @@ class Scorer(Storable):
             )
             with np.errstate(over="ignore", invalid="ignore"):  # Such rows get the last level.
                 biases = self.mix @ _bias_terms(self.codebook, self.by_product, Z, rebuilt)
-            last_bytes[rows] |= (step * np.searchsorted(boundaries, biases)).astype(np.uint8)
+            last_bytes[rows] |= (self._step * self._boundaries.searchsorted(biases)).astype(
+                np.uint8
+            )
 
-        chunks = row_slices(len(X), X.shape[1] + self.codebook.n_bits, 1 << 18)
-        for _ in parallel_map(set_biases, chunks, n_threads):
-            pass
+        for_each(
+            set_biases, row_slices(len(X), X.shape[1] + self.codebook.n_bits, 1 << 18), n_threads
+        )
         return records
 
     def weights(self, Q: Array, n_threads: int) -> Array:

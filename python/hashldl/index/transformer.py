@@ -7,17 +7,26 @@ import scipy.sparse
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import Tags
 
+from hashldl._chunks import owned_rows
 from hashldl._estimator import Estimator
+from hashldl._nearest import nearest_rows
+from hashldl._threads import thread_count
 from hashldl._types import Array, MatrixLike, Seed
 from hashldl._validation import check_choice, check_integer
 from hashldl.index.vector import VectorIndex
+from hashldl.index.vectors import check_vectors
+
+# Scanning a row's code costs about as much as measuring this many features, and encoding a row as
+# much as this many values.
+_FEATURES_PER_CODE, _VALUES_PER_ENCODING = 32, 8_000_000
 
 
 class NeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
-    """A faster, approximate stand-in for scikit-learn's `KNeighborsTransformer`.
+    """A faster stand-in for scikit-learn's `KNeighborsTransformer`.
 
-    It turns rows into a sparse graph of their nearest training rows, for estimators that take
-    ``metric="precomputed"``.
+    It turns rows into a sparse graph of about their nearest training rows, for estimators that take
+    ``metric="precomputed"``. Where an exact search is the quicker, as on up to some tens of
+    thousands of rows, it does that instead, unless `rerank` is set.
 
     Parameters
     ----------
@@ -66,8 +75,21 @@ class NeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Es
         self._graph_width()
         check_choice("metric", self.metric, ("euclidean", "cosine"))
         index = VectorIndex(self.n_bits, self.metric, random_state=self.random_state)
-        index.fit(X, n_jobs=self.n_jobs).add(X, n_jobs=self.n_jobs)
-        self.index_, self.n_samples_fit_ = index, len(X)
+        self.n_samples_fit_ = len(X)
+        if (
+            self.rerank is None
+            and len(X) * (X.shape[1] - _FEATURES_PER_CODE) < _VALUES_PER_ENCODING
+        ):
+            self.rows_ = owned_rows(check_vectors(X, self.metric))
+        else:
+            self.index_ = index.fit(X, n_jobs=self.n_jobs)
+            index.add(X, n_jobs=self.n_jobs)
+
+    def _search(self, X: Array, k: int) -> tuple[Array, Array]:
+        if hasattr(self, "index_"):
+            return self.index_.search(X, k, self.rerank, n_jobs=self.n_jobs)
+        X, k = check_vectors(X, self.metric), min(k, len(self.rows_))
+        return nearest_rows(self.rows_, X, k, self.metric, thread_count(self.n_jobs))[:2]
 
     def _graph_width(self) -> int:
         with_self = check_choice("mode", self.mode, ("distance", "connectivity")) == "distance"
@@ -80,7 +102,7 @@ class NeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Es
     def transform(self, X: MatrixLike) -> Any:
         """Return a CSR matrix of shape (rows, training rows), with each row's nearest first."""
         X = self._check_features(X)
-        distances, ids = self.index_.search(X, self._graph_width(), self.rerank, n_jobs=self.n_jobs)
+        distances, ids = self._search(X, self._graph_width())
         values = distances.ravel() if self.mode == "distance" else np.ones(ids.size)
         starts = np.arange(len(X) + 1) * ids.shape[1]
         return scipy.sparse.csr_matrix((values, ids.ravel(), starts), (len(X), self.n_samples_fit_))

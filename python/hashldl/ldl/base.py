@@ -19,6 +19,10 @@ def softmax(logits: Array) -> Array:
     return values
 
 
+def _label_names(D: MatrixLike) -> list[str]:
+    return [str(name) for name in getattr(D, "columns", ())]
+
+
 class LDLEstimator(RegressorMixin, Estimator):
     """Base of all label distribution estimators: implement `_learn` and `_predict`."""
 
@@ -44,8 +48,8 @@ class LDLEstimator(RegressorMixin, Estimator):
     def _fit(self, X: Array, target: Any) -> None:
         D = check_distributions(target, n_rows=len(X))
         self.n_labels_ = D.shape[1]
-        names = getattr(target, "columns", None)
-        self.label_names_ = None if names is None else np.array(list(map(str, names)), object)
+        names = _label_names(target)
+        self.label_names_ = np.array(names, object) if names else None
         self._learn(X, D)
 
     def _learn(self, X: Array, D: Array) -> None:
@@ -76,7 +80,7 @@ class NeighborsLDL(LDLEstimator):
         rows in the model, so add in batches. One that fails changes nothing.
         """
         X = self._check_features(X)
-        names = [str(name) for name in getattr(D, "columns", ())]
+        names = _label_names(D)
         if names and self.label_names_ is not None and names != self.label_names_.tolist():
             raise ValueError("the columns of D differ, in name or order, from those given to fit")
         D = check_distributions(D, n_rows=X.shape[0])

@@ -10,7 +10,7 @@ from hashldl._chunks import row_slices
 from hashldl._estimator import generator
 from hashldl._progress import track
 from hashldl._sums import add_up
-from hashldl._threads import one_blas_thread, parallel_map, thread_count
+from hashldl._threads import for_each, one_blas_thread, parallel_map, thread_count
 from hashldl._types import Array, Seed
 from hashldl._validation import check_integer
 from hashldl.ldl._whitening import whiten
@@ -171,11 +171,13 @@ class CPNN(LDLEstimator):
 
     def _predict(self, X: Array) -> Array:
         layer = _hidden_layer(self.label_weights_, self.output_weights_, self.log_prior_)
-
-        def of_chunk(rows: slice) -> Array:
-            return softmax(layer.logits(drives[rows]))
-
-        n_threads = thread_count(self.n_jobs)
+        n_threads, P = thread_count(self.n_jobs), np.empty((len(X), self.n_labels_))
         drives = self.input_layer_.project(X, n_threads)
-        chunks = row_slices(len(X), self.n_labels_ + drives.shape[1], _CHUNK_VALUES)
-        return np.vstack(list(parallel_map(of_chunk, chunks, n_threads)))
+
+        def fill(rows: slice) -> None:
+            P[rows] = softmax(layer.logits(drives[rows]))
+
+        for_each(
+            fill, row_slices(len(X), self.n_labels_ + drives.shape[1], _CHUNK_VALUES), n_threads
+        )
+        return P

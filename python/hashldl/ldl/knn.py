@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from hashldl import _core
-from hashldl._chunks import as_float_rows, as_floats, row_slices
+from hashldl._chunks import as_floats, owned_rows, row_slices
 from hashldl._nearest import nearest_rows
 from hashldl._storage import Storable
 from hashldl._threads import thread_count
@@ -127,9 +127,8 @@ class KNeighborsLDL(NeighborsLDL):
 
     def _learn(self, X: Array, D: Array) -> None:
         self.n_neighbors_ = min(check_integer("n_neighbors", self.n_neighbors), len(X))
-        rows = as_float_rows(X)
-        rows = rows.copy() if np.may_share_memory(rows, X) else rows
-        self.averager_ = EuclideanAverager(np.zeros_like(rows[0]), np.asarray(rows), owned(D))
+        rows = owned_rows(X)
+        self.averager_ = EuclideanAverager(np.zeros_like(rows[0]), rows, owned(D))
 
     def _with_rows(self, X: Array, D: Array) -> EuclideanAverager:
         old = self.averager_

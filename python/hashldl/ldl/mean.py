@@ -16,7 +16,7 @@ class TrainingMeanLDL(LDLEstimator):
     """
 
     def _learn(self, X: Array, D: Array) -> None:
-        self.mean_ = D.mean(axis=0)
+        self.mean_ = np.einsum("ij->j", D) / len(D)
 
     def _predict(self, X: Array) -> Array:
-        return np.tile(self.mean_, (X.shape[0], 1))
+        return np.full((X.shape[0], len(self.mean_)), self.mean_)

@@ -5,12 +5,14 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
+from hashldl._chunks import row_slices
 from hashldl._types import Array, Codes, MatrixLike
 from hashldl._validation import check_choice, check_integer
 from hashldl.codes import check_codes
 
 Divisor: TypeAlias = Literal["relevant", "possible", "retrieved"]
 _DIVISORS = ("relevant", "possible", "retrieved")
+_CACHED_IDS = 1 << 16
 
 
 def _id_lists(ids: MatrixLike, name: str) -> list[Array]:
@@ -24,27 +26,45 @@ def _id_lists(ids: MatrixLike, name: str) -> list[Array]:
     return [row.astype(np.int64, copy=False) for row in lists]
 
 
+def _count_distinct(ids: Array) -> Array:
+    ordered = np.sort(ids)
+    return (ordered[:, 1:] != ordered[:, :-1]).sum(axis=1) + (ids.shape[1] > 0)
+
+
+def _is_id_matrix(ids: MatrixLike) -> bool:
+    return isinstance(ids, np.ndarray) and ids.ndim == 2 and ids.dtype.kind in "iu"
+
+
 def _count_hits(retrieved: MatrixLike, relevant: MatrixLike, k: int) -> tuple[Array, Array]:
     """Return how many of each query's relevant ids are in its first k, and how many it has."""
     k = check_integer("k", k)
-    found, wanted = _id_lists(retrieved, "retrieved"), _id_lists(relevant, "relevant")
-    if len(found) != len(wanted) or not found:
-        raise ValueError(f"retrieved has {len(found):,} queries and relevant has {len(wanted):,}")
-    counts = np.zeros((2, len(found)), np.int64)
-    for query, (ranked, truth) in enumerate(zip(found, wanted, strict=True)):
-        if len(truth):
-            truth = np.sort(truth)
-            places = np.searchsorted(truth, ranked[:k]).clip(max=len(truth) - 1)
-            hit = np.zeros(len(truth), bool)  # An id that is repeated counts once.
-            hit[places[truth[places] == ranked[:k]]] = True
-            counts[:, query] = np.count_nonzero(hit), 1 + np.count_nonzero(truth[1:] != truth[:-1])
-    return counts[0], counts[1]
+    are_matrices = _is_id_matrix(retrieved) and _is_id_matrix(relevant)
+    if not are_matrices:
+        retrieved, relevant = _id_lists(retrieved, "retrieved"), _id_lists(relevant, "relevant")
+    n_queries = len(retrieved)
+    if n_queries != len(relevant) or not n_queries:
+        raise ValueError(f"retrieved has {n_queries:,} queries and relevant has {len(relevant):,}")
+    hits, totals = np.empty((2, n_queries), np.int64)
+    for rows in row_slices(
+        n_queries, k + relevant.shape[1] if are_matrices else _CACHED_IDS, _CACHED_IDS
+    ):
+        found, wanted = (
+            np.asarray(retrieved[rows], np.int64)[:, :k],
+            np.asarray(relevant[rows], np.int64),
+        )
+        # An id that is repeated counts once.
+        totals[rows] = _count_distinct(wanted)
+        hits[rows] = (
+            totals[rows] + _count_distinct(found) - _count_distinct(np.hstack([found, wanted]))
+        )
+    return hits, totals
 
 
 def _mean_where_defined(values: Array) -> float:
-    if np.isnan(values).all():
+    defined = values[~np.isnan(values)]
+    if len(defined) == 0:
         raise ValueError("no query has a relevant item")
-    return float(np.nanmean(values))
+    return float(defined.sum()) / len(defined)
 
 
 def precision_at_k(retrieved: MatrixLike, relevant: MatrixLike, k: int) -> float:
