@@ -168,7 +168,10 @@ void scan(const BlockStore& store, const uint64_t* mask, const Queries& queries,
                           (queries.count < n_threads ||
                            store.n_rows() / n_threads >= kRowsPerNeighbourToSplit * expected_hits);
   if (!split_base) {
-    const size_t n_batches = ceil_div(queries.count, max_batch * n_threads) * n_threads;
+    // A base that stays in cache needs no large batch, and small ones keep all threads busy.
+    const bool is_small = n_blocks <= blocks_per_tile(store.block_words(), 2 * kSampleBytes);
+    const size_t most = is_small && n_threads > 1 ? kMinBatch : max_batch;
+    const size_t n_batches = ceil_div(queries.count, most * n_threads) * n_threads;
     const size_t batch = ceil_div(queries.count, n_batches);
     workers.run(ceil_div(queries.count, batch), n_threads, [&](size_t task, size_t) {
       size_t query = task * batch;
