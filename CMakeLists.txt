@@ -54,7 +54,8 @@ if(TARGET_X86)
     $<$<CXX_COMPILER_ID:GNU>:-Wno-uninitialized -Wno-maybe-uninitialized>)
   target_compile_definitions(hashldl_core PUBLIC HASHLDL_X86)
 elseif(TARGET_ARM)
-  add_kernels(neon -ffp-contract=fast)
+  # GCC notes an old change in how small arrays are passed, which only inlined functions do.
+  add_kernels(neon -ffp-contract=fast $<$<CXX_COMPILER_ID:GNU>:-Wno-psabi>)
   target_compile_definitions(hashldl_core PUBLIC HASHLDL_ARM)
 endif()
 

@@ -26,7 +26,9 @@ class RowTable {
       uint32_t& row = slots_[at];
       if (row == kMissing) return row;
       const uint64_t* other = keys + row * key_words_;
-      if (*key == *other && std::equal(key + 1, key + key_words_, other + 1)) return row;
+      size_t n_equal = 0;
+      while (n_equal < key_words_ && key[n_equal] == other[n_equal]) ++n_equal;
+      if (n_equal == key_words_) return row;
     }
   }
 

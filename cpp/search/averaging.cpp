@@ -36,9 +36,9 @@ void average_neighbours(const Groups& groups, const uint64_t* queries, size_t n_
   const auto average = [&](size_t query, std::vector<Hit>&& hits) {
     std::vector<const double*> totals(hits.size());
     for (size_t i = 0; i < hits.size(); ++i) {
-totals[i] = groups.total(hits[i].row);
-prefetch_bytes(totals[i], width * sizeof(double));
-}
+      totals[i] = groups.total(hits[i].row);
+      prefetch_bytes(totals[i], width * sizeof(double));
+    }
     const uint32_t own_group =
         left_out.rows ? left_out.group_of_row[left_out.rows[query]] : UINT32_MAX;
     const auto size_of = [&](const Hit& hit) {

@@ -47,7 +47,7 @@ TEST_CASE("codes survive unpacking and bytes, at lengths that end anywhere") {
       std::vector<uint8_t> bits(n_rows * n_bits), bytes(n_rows * ceil_div(n_bits, 8));
       packing_kernels().unpack(codes.data(), n_rows, n_bits, bits.data());
       packing_kernels().to_bytes(codes.data(), n_rows, n_bits, {true, true}, bytes.data());
-      CHECK(bytes[0] >> 7 != bits[0]);
+      CHECK(bytes[0] / 128 != bits[0]);
       const std::vector<float> values(bits.begin(), bits.end());
       auto packed = codes, converted = codes;
       CHECK(packing_kernels().pack({values.data(), false, nullptr, n_rows}, n_bits, packed.data()));

@@ -37,6 +37,7 @@ def kinds():
     for name in ("SGH", "ITQ", "PCAH", "LSH", "AGH", "DGH", "LFH", "DBCHash", "AdditiveHash"):
         yield name, getattr(hashldl, name)(4).fit(X, D.argmax(axis=1) if name == "LFH" else D)
     yield "NeighborsTransformer", hashldl.NeighborsTransformer(n_bits=8, rerank=100).fit(X)
+    yield "NeighborsTransformer-exact", hashldl.NeighborsTransformer().fit(X)
     indexes = hashldl.HammingIndex(6), hashldl.VectorIndex(12, "cosine").fit(X)
     for index, rows in zip(indexes, (codes.pack(X), X), strict=True):
         index.add(rows, np.arange(60) * 7)
