@@ -256,6 +256,22 @@ def test_searches_stay_exact_while_another_thread_adds(index):
         future.result()
 
 
+@pytest.mark.parametrize("metric", ["euclidean", "cosine", "inner_product"])
+@pytest.mark.parametrize("unit", [1, 1e100])
+def test_an_exact_batch_gives_what_single_queries_do(metric, unit, monkeypatch):
+    monkeypatch.setattr("hashldl.index.vectors._SEARCHED_VALUES", 7000)
+    rows = np.random.default_rng(0).uniform(1, 9, (1520, 35)) * unit
+    index = VectorIndex(16, metric, random_state=0).fit(rows)
+    index.add(rows[20:700].round(), np.arange(680) * -3)
+    index.add(rows[700:])
+    index.remove([-3, -600, 5, 800])
+    distances, ids = index.search(rows[:20], 5, len(index))
+    for i, query in enumerate(rows[:20]):
+        alone = index.search(query, 5, len(index))
+        assert_array_equal(distances[i], alone[0][0])
+        assert_array_equal(ids[i], alone[1][0])
+
+
 @pytest.mark.parametrize("mode", ["distance", "connectivity"])
 @pytest.mark.parametrize("metric", ["euclidean", "cosine"])
 @pytest.mark.parametrize("rerank", [None, 100])

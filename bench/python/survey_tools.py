@@ -107,6 +107,13 @@ def indexes():
         (ours, theirs), Q = of_vectors(100_000), rows(n_rows)[0]
         return partial(ours.search, Q, 10, 100, n_jobs=1), partial(theirs.search, Q, 10)
 
+    def search_exactly(n_rows):
+        (ours, theirs), Q = of_vectors(100_000), rows(n_rows)[0]
+        return (
+            partial(ours.search, Q, 10, len(ours), n_jobs=1),
+            partial(theirs.refine_index.search, Q, 10),
+        )
+
     def graph(n_rows):
         both = hashldl.NeighborsTransformer(n_jobs=1), KNeighborsTransformer()
         return [partial(each.fit_transform, rows(n_rows)[0]) for each in both]
@@ -120,6 +127,7 @@ def indexes():
         Case("VectorIndex fit", "Faiss fast scan", fit_vectors, 10_000, FEWEST_TO_FIT),
         Case("VectorIndex add", "Faiss fast scan", add_vectors, 10_000),
         Case("VectorIndex search, by queries", "Faiss fast scan", search_vectors, 500),
+        Case("VectorIndex exact search, by queries", "Faiss flat", search_exactly, 100),
         Case("VectorIndex save", "Faiss fast scan", save_vectors, 10_000),
         Case("VectorIndex load", "Faiss fast scan", load_vectors, 10_000),
         Case("NeighborsTransformer fit_transform", "scikit-learn", graph, 3000, FEWEST_TO_FIT),

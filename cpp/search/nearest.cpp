@@ -86,11 +86,6 @@ struct Search {
       } else {
         std::copy_n(static_cast<const float*>(row.features), n_features, query);
       }
-      if (metric == VectorMetric::kCosine) {
-        const double length = std::sqrt(std::inner_product(query, query + n_features, query, 0.0));
-        if (std::isinf(length)) finite = false;
-        for (size_t j = 0; length > 0 && j < n_features; ++j) query[j] /= length;
-      }
       query += n_features;
     }
     return values;

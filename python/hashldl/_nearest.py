@@ -21,6 +21,10 @@ class Nearest(NamedTuple):
     finite: bool
 
 
+def lengths_of(X: Array) -> Array:
+    return np.sqrt(np.einsum("ij,ij->i", X, X, dtype=np.float64, casting="unsafe"))
+
+
 def _unsafe_exponent(X: Array) -> int:
     """Return the power of two near X's typical values if their squares are at risk, or else 0."""
     if X.dtype.kind != "f" or X.dtype.itemsize < 8:
@@ -41,26 +45,36 @@ def _parts(X: Array, exponent: int) -> Iterator[tuple[slice, Array]]:
         yield rows, scaled
 
 
+def merged(earlier: Nearest | None, later: Nearest, k: int) -> Nearest:
+    """Return the nearest k of what two runs of rows gave."""
+    if earlier is None:
+        return later
+    distances = np.hstack([earlier.distances, later.distances])
+    order = distances.argsort(kind="stable")[:, :k]
+    return Nearest(
+        np.take_along_axis(distances, order, 1),
+        np.take_along_axis(np.hstack([earlier.rows, later.rows]), order, 1),
+        earlier.finite and later.finite,
+    )
+
+
 def _search(base: Array, exponent: int, Q: Array, k: int, metric: str, n_threads: int) -> Nearest:
+    if metric == "cosine":
+        lengths = lengths_of(Q)[:, None]
+        # A length that overflows would otherwise leave a query of zeros.
+        Q = Q / np.where(lengths < np.inf, lengths.clip(1e-300), np.nan)
     best = None
     for part, rows in _parts(base, exponent):
-        distances, found, finite = _core.find_nearest(rows, Q, metric, min(k, len(rows)), n_threads)
-        if best:
-            distances = np.hstack([best.distances, distances])
-            order = distances.argsort(kind="stable")[:, :k]
-            distances = np.take_along_axis(distances, order, 1)
-            found = np.take_along_axis(np.hstack([best.rows, found + part.start]), order, 1)
-            finite &= best.finite
-        best = Nearest(distances, found, finite)
+        found = Nearest(*_core.find_nearest(rows, Q, metric, min(k, len(rows)), n_threads))
+        if part.start:
+            found.rows[:] += part.start
+        best = merged(best, found, k)
     assert best
     return best
 
 
 def nearest_rows(base: Array, queries: Array, k: int, metric: str, n_threads: int) -> Nearest:
-    """Find each query's k nearest rows, ties in row order. k is from 1 to the number of rows.
-
-    Only Euclidean distances are in the caller's units.
-    """
+    """Find each query's k nearest rows, ties in row order. k is from 1 to the number of rows."""
     exponent = _unsafe_exponent(base)
     # Only a Euclidean query has to share the base's units.
     own_exponent = exponent if metric == "euclidean" else _unsafe_exponent(queries)
@@ -73,6 +87,7 @@ def nearest_rows(base: Array, queries: Array, k: int, metric: str, n_threads: in
         nearest = Nearest(np.vstack(distances), np.vstack(rows), all(finite))
     if metric == "euclidean":
         np.sqrt(nearest.distances, out=nearest.distances)
-        if exponent:
-            np.ldexp(nearest.distances, exponent, out=nearest.distances)
+    if power := {"euclidean": exponent, "inner_product": exponent + own_exponent}.get(metric):
+        with np.errstate(over="ignore"):
+            np.ldexp(nearest.distances, power, out=nearest.distances)
     return nearest

@@ -11,6 +11,7 @@ from sklearn.exceptions import NotFittedError
 from hashldl import _core
 from hashldl._chunks import as_float_rows, row_slices
 from hashldl._estimator import generator
+from hashldl._nearest import lengths_of
 from hashldl._threads import thread_count
 from hashldl._types import Array, Codes, MatrixLike, Seed
 from hashldl._validation import check_choice, check_integer, check_number, column_names
@@ -19,11 +20,13 @@ from hashldl.hashing.base import Hasher
 from hashldl.hashing.codebook import MAX_CODEBOOK_BITS
 from hashldl.index.base import Index, check_ids, compacted, saved_rows
 from hashldl.index.scoring import Scorer, record_bits
-from hashldl.index.vectors import Vectors, can_share, check_vectors, lengths_of
+from hashldl.index.vectors import Vectors, can_share, check_vectors
 
 Metric = Literal["euclidean", "cosine", "inner_product"]
 
 _DEFAULT_BITS = 256
+# Such an exact search gains from screening the rows for all its queries at once.
+_BATCH_QUERIES, _BATCH_ROWS_PER_RESULT = 8, 64
 _TRAINING_ROWS, _TUNING_ROWS = 32_768, 16_384
 
 
@@ -236,6 +239,10 @@ class VectorIndex(Index):
             rerank = max(100, 10 * k) if self._keep_vectors else 0
         if check_integer("rerank", rerank, 0) and vectors is None:
             raise ValueError("this index keeps no vectors to rerank from; pass rerank=0")
+        is_batch = len(Q) >= _BATCH_QUERIES and contents.n_present >= _BATCH_ROWS_PER_RESULT * k
+        if rerank >= contents.n_present and mask is None and is_batch:
+            distances, rows = vectors.nearest(Q, k, contents.present_rows(), n_threads)
+            return distances, rows if contents.ids is None else contents.ids[rows]
         lengths = None if self._metric == "euclidean" else lengths_of(Q).clip(1e-300)[:, None]
         coded = Q if lengths is None else Q / lengths
         exact = None

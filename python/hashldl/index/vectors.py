@@ -7,19 +7,16 @@ import numpy as np
 
 from hashldl import _core
 from hashldl._chunks import is_readable, is_sparse, row_slices
+from hashldl._nearest import lengths_of, merged, nearest_rows
 from hashldl._types import Array, MatrixLike
 from hashldl._validation import check_finite
 
 _TYPES = [np.dtype(name) for name in ("uint8", "float16", "float32", "float64")]
 _SPARE_SHARE = 1 / 16
-_CACHED_VALUES = 1 << 16
+_CACHED_VALUES, _SEARCHED_VALUES = 1 << 16, 1 << 23
 # Squares of values within this factor of 1 fit in float64.
 MAX_MAGNITUDE = 1e140
 _SAFE_VALUE = 1e130  # No row of such values is that long.
-
-
-def lengths_of(X: Array) -> Array:
-    return np.sqrt(np.einsum("ij,ij->i", X, X, dtype=np.float64, casting="unsafe"))
 
 
 def check_vectors(X: MatrixLike, metric: str) -> Array:
@@ -94,6 +91,24 @@ class Vectors:
             room, full, used = np.empty((capacity, self.n_features), dtype), self.segments, 0
         room[used : used + len(X)] = X
         return self._with((*full, room[: used + len(X)]), room)
+
+    def nearest(self, Q: Array, k: int, rows: Array, n_threads: int) -> tuple[Array, Array]:
+        """Search these ascending rows exactly. There must be at least one."""
+        best, start = None, 0
+        for segment in self.segments:
+            for part in row_slices(len(segment), self.n_features, _SEARCHED_VALUES):
+                share = rows[slice(*rows.searchsorted([start + part.start, start + part.stop]))]
+                X = (
+                    segment[part]
+                    if len(share) == part.stop - part.start
+                    else segment[share - start]
+                )
+                if len(X):
+                    found = nearest_rows(X, Q, min(k, len(X)), self.metric, n_threads)
+                    best = merged(best, found._replace(rows=share[found.rows]), k)
+            start += len(segment)
+        assert best
+        return best.distances, best.rows
 
     def only(self, rows: Array) -> Self:
         """Keep these ascending rows."""
