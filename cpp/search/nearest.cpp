@@ -5,6 +5,7 @@
 #include <numeric>
 #include <optional>
 
+#include "search/neighbours.hpp"
 #include "search/screen.hpp"
 #include "search/selection.hpp"
 
@@ -18,53 +19,6 @@ constexpr size_t kBatchValues = 1 << 18, kBatchNeighbours = 1 << 22;
 constexpr size_t kMinBatch = 256, kMaxBatch = 2048;
 // From this k on, a pilot search of one row in kPilotStride guesses each query's limit.
 constexpr size_t kNeighboursToPilot = 16, kPilotStride = 16;
-
-using Neighbour = std::pair<double, size_t>;
-
-// The nearest k of the rows that are offered, in row order, within a limit.
-class Nearest {
- public:
-  explicit Nearest(size_t k, double limit = INFINITY) : k_(k), limit_(limit) {}
-
-  double limit() const { return limit_; }
-  bool is_full() const { return heap_.size() == k_; }
-
-  // Returns whether the limit may have fallen.
-  bool offer(double distance, size_t row) {
-    if (!(distance < limit_)) return false;
-    if (is_full()) {
-      replace_farthest({distance, row});
-    } else {
-      if (heap_.empty()) heap_.reserve(k_);
-      heap_.emplace_back(distance, row);
-      if (!is_full()) return false;
-      std::make_heap(heap_.begin(), heap_.end());
-    }
-    limit_ = heap_[0].first;
-    return true;
-  }
-
-  std::vector<Neighbour> take() { return std::move(heap_); }
-
- private:
-  // Half the work of std::pop_heap and std::push_heap, and with no branch to mispredict per level.
-  void replace_farthest(Neighbour fresh) {
-    const auto after = [](const Neighbour& a, const Neighbour& b) {
-      return (a.first > b.first) | ((a.first == b.first) & (a.second > b.second));
-    };
-    size_t at = 0;
-    for (size_t child = 1; child < k_; at = child, child = 2 * at + 1) {
-      if (child + 1 < k_) child += after(heap_[child + 1], heap_[child]);
-      if (!after(heap_[child], fresh)) break;
-      heap_[at] = heap_[child];
-    }
-    heap_[at] = fresh;
-  }
-
-  size_t k_;
-  double limit_;
-  std::vector<Neighbour> heap_;
-};
 
 struct Search {
   const Rows& base;
@@ -93,7 +47,7 @@ struct Search {
 
   // Offers the queries the rows from `begin` to `end`, or only one window in `stride`.
   void scan(std::span<const size_t> numbers, size_t begin, size_t end, size_t stride,
-            std::span<Nearest> found) const {
+            std::span<Neighbours> found) const {
     const std::vector<double> values = gather(numbers);
     const Measure measure =
         exact_kernels().measure(metric, base.is_double ? Element::kFloat64 : Element::kFloat32);
@@ -126,14 +80,15 @@ struct Search {
 
   // Keeping the best k as they come measures about k ln(n / k) rows, so for a large k a pilot
   // guesses a limit. A query that then finds too few is searched again, and is exact either way.
-  std::vector<Nearest> select(std::span<const size_t> numbers, size_t begin, size_t end,
-                              size_t k) const {
-    std::vector<Nearest> found(numbers.size(), Nearest(k));
+  std::vector<Neighbours> select(std::span<const size_t> numbers, size_t begin, size_t end,
+                                 size_t k) const {
+    std::vector<Neighbours> found(numbers.size(), Neighbours(k));
     if (frame && k >= kNeighboursToPilot && end - begin >= kPilotStride * k) {
-      std::vector<Nearest> pilots(numbers.size(), Nearest(safe_rank(k, 1.0 / kPilotStride)));
+      std::vector<Neighbours> pilots(numbers.size(), Neighbours(safe_rank(k, 1.0 / kPilotStride)));
       scan(numbers, begin, end, kPilotStride, pilots);
       for (size_t i = 0; i < found.size(); ++i) {
-        found[i] = Nearest(k, std::nextafter(pilots[i].limit(), INFINITY));
+        pilots[i].trim();
+        found[i] = Neighbours(k, std::nextafter(pilots[i].limit(), INFINITY));
       }
     }
     scan(numbers, begin, end, 1, found);
@@ -143,10 +98,10 @@ struct Search {
       if (!found[i].is_full()) short_ones.push_back(numbers[i]);
     }
     if (short_ones.empty()) return found;
-    std::vector<Nearest> again(short_ones.size(), Nearest(k));
+    std::vector<Neighbours> again(short_ones.size(), Neighbours(k));
     scan(short_ones, begin, end, 1, again);
     auto next = again.begin();
-    for (Nearest& nearest : found) {
+    for (Neighbours& nearest : found) {
       if (!nearest.is_full()) nearest = std::move(*next++);
     }
     return found;
@@ -167,7 +122,7 @@ bool find_nearest(const Rows& base, const Rows& queries, size_t n_features, Vect
 
   const auto deliver = [&](size_t query, std::vector<Neighbour> neighbours) {
     workers.check_cancelled();
-    std::sort(neighbours.begin(), neighbours.end());
+    sort_neighbours(neighbours);
     for (size_t i = 0; i < k; ++i) {
       distances[query * k + i] = neighbours[i].first < DBL_MAX ? neighbours[i].first : INFINITY;
       rows[query * k + i] = int64_t(neighbours[i].second);
@@ -178,7 +133,7 @@ bool find_nearest(const Rows& base, const Rows& queries, size_t n_features, Vect
   const size_t n_threads = workers.threads_for(nanoseconds);
   if (n_threads > 1 && n_queries < 4 * kPanelQueries * n_threads &&
       base.n_rows / n_threads >= 64 * k) {
-    std::vector<std::vector<Nearest>> parts(n_threads);
+    std::vector<std::vector<Neighbours>> parts(n_threads);
     workers.run(n_threads, n_threads, [&](size_t part, size_t) {
       parts[part] = search.select(numbers, base.n_rows * part / n_threads,
                                   base.n_rows * (part + 1) / n_threads, k);
@@ -202,7 +157,7 @@ bool find_nearest(const Rows& base, const Rows& queries, size_t n_features, Vect
   workers.run(ceil_div(n_queries, batch), n_threads, [&](size_t task, size_t) {
     size_t query = task * batch;
     const auto own = std::span(numbers).subspan(query, std::min(batch, n_queries - query));
-    for (Nearest& found : search.select(own, 0, base.n_rows, k)) deliver(query++, found.take());
+    for (Neighbours& found : search.select(own, 0, base.n_rows, k)) deliver(query++, found.take());
   });
   return search.finite;
 }
