@@ -24,7 +24,6 @@ from hashldl.evaluation import Comparison, compare
 from hashldl.evaluation.methods import METHODS, method
 
 LARGE_SET = "vader_minilm"
-LARGE_SET_FOLDS = 3  # Ten folds of the two peers would take a quarter of an hour.
 COLUMNS = ["Chebyshev", "Clark", "Canberra", "KL", "Cosine", "Intersection"]
 CHEBYSHEV, KL, INTERSECTION = 0, 3, 5
 SIGNS = np.array([1, 1, 1, 1, -1, -1])  # Times these, lower is better in every column.
@@ -101,12 +100,12 @@ def means(result):
 
 
 @cache
-def our_results(name, n_folds):
-    return compare({name: data.ldl(name)}, list(METHODS), n_folds=n_folds)
+def our_results(name):
+    return compare({name: data.ldl(name)}, list(METHODS))
 
 
 def paper():
-    results = our_results("SBU_3DFE", 10).on("SBU_3DFE")
+    results = our_results("SBU_3DFE").on("SBU_3DFE")
     judged = [CHEBYSHEV, KL, INTERSECTION]
 
     def rows():
@@ -139,15 +138,14 @@ def ranks():
     names, results = data.ldl_names(), []
     peers = {"extra trees": extra_trees(), "kernel ridge": TunedKernelRidge()}
     for name in names:
-        n_folds = LARGE_SET_FOLDS if name == LARGE_SET else 10
-        theirs = compare({name: data.ldl(name)}, peers, n_folds=n_folds).on(name)
-        results += [*our_results(name, n_folds).results, *(theirs[peer] for peer in peers)]
+        theirs = compare({name: data.ldl(name)}, peers).on(name)
+        results += [*our_results(name).results, *(theirs[peer] for peer in peers)]
     comparison = Comparison(results)
     overall = comparison.ranks()
     order = sorted(overall, key=lambda label: overall[label].accuracy)
     print_table(
-        f"Accuracy rank: the mean over six metrics, by 10 folds ({LARGE_SET_FOLDS} on {LARGE_SET}, "
-        f"for all methods alike). two-step is first: {verdict(order[0] == 'two-step')}.",
+        f"Accuracy rank: the mean over six metrics, by 10 folds. "
+        f"two-step is first: {verdict(order[0] == 'two-step')}.",
         ["Method", *names, "Mean"],
         (
             [label, *(f"{comparison.ranks(name)[label].accuracy:.2f}" for name in [*names, None])]

@@ -95,7 +95,7 @@ def workers():
         for n_workers in (1, 2):
             with cluster_of(n_workers):
                 _fit_on_cluster(TwoStepLDL(n_anchors=50), paths, 10_000, 4)
-                seconds.append(harness.race(*fits, repeats=1)[0])
+                seconds.append(harness.race(*fits, repeats=2, budget=300)[0])
         with cluster_of(2):
             for n_rows in (80_000, 800_000):
                 short, long = (
