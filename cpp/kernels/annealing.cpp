@@ -24,8 +24,9 @@ class Rule {
 
   HASHLDL_INLINE Floats operator()(const Floats& field, const Floats& value, float own) const {
     if (hardens_) return (value > 0).select(Floats::Ones(), -Floats::Ones());
-    const Floats pulled = kOvershoot / (share_ * own + kTiny) * field;
-    return ((1 - kOvershoot) * value + pulled).min(1.0f).max(-1.0f);
+    // With two products in one sum, a compiler may fuse one in panels and the other in rows.
+    const float stiffness = share_ * own + kTiny, held = (1 / kOvershoot - 1) * stiffness;
+    return ((field + held * value) * (kOvershoot / stiffness)).min(1.0f).max(-1.0f);
   }
 
  private:
