@@ -39,7 +39,8 @@ function(add_kernels level)
   string(TOUPPER ${level} LEVEL)
   target_compile_definitions(kernels_${level} PRIVATE
     HASHLDL_LEVEL=${level} HASHLDL_IS_${LEVEL} Eigen=Eigen_${level})
-  target_compile_options(kernels_${level} PRIVATE ${ARGN})
+  # On Arm, GCC notes an old change in how small arrays are passed; only inlined functions do so.
+  target_compile_options(kernels_${level} PRIVATE ${ARGN} $<$<CXX_COMPILER_ID:GNU>:-Wno-psabi>)
   target_sources(hashldl_core PRIVATE $<TARGET_OBJECTS:kernels_${level}>)
 endfunction()
 
@@ -54,8 +55,7 @@ if(TARGET_X86)
     $<$<CXX_COMPILER_ID:GNU>:-Wno-uninitialized -Wno-maybe-uninitialized>)
   target_compile_definitions(hashldl_core PUBLIC HASHLDL_X86)
 elseif(TARGET_ARM)
-  # GCC notes an old change in how small arrays are passed, which only inlined functions do.
-  add_kernels(neon -ffp-contract=fast $<$<CXX_COMPILER_ID:GNU>:-Wno-psabi>)
+  add_kernels(neon -ffp-contract=fast)
   target_compile_definitions(hashldl_core PUBLIC HASHLDL_ARM)
 endif()
 
