@@ -48,6 +48,11 @@ def check_ids(ids: MatrixLike, name: str = "ids") -> Array:
     return array.astype(_ID)
 
 
+def ids_of(contents: Contents, rows: Array) -> Array:
+    ids = contents.ids
+    return rows if ids is None else ids[rows]
+
+
 def compacted(contents: Contents) -> Contents:
     """Drop the removed rows for good."""
     if contents.n_present == contents.n_rows:
@@ -91,8 +96,7 @@ class Index(Saveable):
     def ids(self) -> Array:
         """The ids in the index, in order of insertion."""
         contents = self._contents
-        rows = contents.present_rows()
-        return rows if contents.ids is None else contents.ids[rows]
+        return ids_of(contents, contents.present_rows())
 
     def remove(self, ids: MatrixLike) -> None:
         """Remove the rows with these ids. Other ids never change.

@@ -18,7 +18,7 @@ from hashldl._validation import check_choice, check_integer, check_number, colum
 from hashldl.hashing.additive import AdditiveHash
 from hashldl.hashing.base import Hasher
 from hashldl.hashing.codebook import MAX_CODEBOOK_BITS
-from hashldl.index.base import Index, check_ids, compacted, saved_rows
+from hashldl.index.base import Index, check_ids, compacted, ids_of, saved_rows
 from hashldl.index.scoring import Scorer, record_bits
 from hashldl.index.vectors import Vectors, can_share, check_vectors
 
@@ -242,7 +242,7 @@ class VectorIndex(Index):
         is_batch = len(Q) >= _BATCH_QUERIES and contents.n_present >= _BATCH_ROWS_PER_RESULT * k
         if rerank >= contents.n_present and mask is None and is_batch:
             distances, rows = vectors.nearest(Q, k, contents.present_rows(), n_threads)
-            return distances, rows if contents.ids is None else contents.ids[rows]
+            return distances, ids_of(contents, rows)
         lengths = None if self._metric == "euclidean" else lengths_of(Q).clip(1e-300)[:, None]
         coded = Q if lengths is None else Q / lengths
         exact = None
