@@ -24,14 +24,15 @@ check_cxx_source_compiles(
 check_cxx_source_compiles(
   "#if !(defined(__aarch64__) && defined(__GNUC__))\n#error\n#endif\nint main() {}" TARGET_ARM)
 
-file(GLOB core_sources CONFIGURE_DEPENDS cpp/core/*.cpp cpp/search/*.cpp cpp/train/*.cpp)
+file(GLOB core_sources CONFIGURE_DEPENDS
+  cpp/core/*.cpp cpp/simd/*.cpp cpp/index/*.cpp cpp/search/*.cpp cpp/train/*.cpp)
 add_library(hashldl_core STATIC ${core_sources})
 target_include_directories(hashldl_core PUBLIC cpp)
 target_link_libraries(hashldl_core PUBLIC Threads::Threads)
 
 # Everything in cpp/kernels is compiled once per instruction set. Eigen's namespace is renamed
 # each time, or the linker could hand an old CPU the AVX-512 copy of a shared template.
-file(GLOB kernel_sources CONFIGURE_DEPENDS cpp/kernels/*.cpp)
+file(GLOB kernel_sources CONFIGURE_DEPENDS cpp/kernels/*/*.cpp)
 function(add_kernels level)
   add_library(kernels_${level} OBJECT ${kernel_sources})
   target_include_directories(kernels_${level} PRIVATE cpp)

@@ -3,7 +3,7 @@
 #include <numeric>
 
 #include "core/buffer.hpp"
-#include "core/dispatch.hpp"
+#include "simd/dispatch.hpp"
 
 namespace hashldl {
 namespace {

@@ -7,11 +7,11 @@ from pathlib import Path
 
 import numpy as np
 import psutil
-from distributed import LocalCluster
 from sklearn.model_selection import train_test_split
 
 import data
 import harness
+from distributed import LocalCluster
 from hashldl import DBCLDL, TwoStepLDL, distributed
 
 MILLION, N_FEATURES, N_LABELS = 1_000_000, 200, 8

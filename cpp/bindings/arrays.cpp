@@ -4,7 +4,7 @@
 #include "bindings/rows.hpp"
 #include "core/codes.hpp"
 #include "core/row_window.hpp"
-#include "kernels/packing.hpp"
+#include "kernels/codes/packing.hpp"
 
 namespace hashldl {
 namespace {

@@ -1,7 +1,7 @@
 // Gaussian kernels, the softmax, and CPNN's hidden layer.
 #include "bindings/common.hpp"
 #include "core/buffer.hpp"
-#include "kernels/network.hpp"
+#include "kernels/train/network.hpp"
 #include "train/kernel_sums.hpp"
 
 namespace hashldl {

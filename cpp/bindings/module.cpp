@@ -1,6 +1,6 @@
 #include "bindings/common.hpp"
 #include "core/codes.hpp"
-#include "core/dispatch.hpp"
+#include "simd/dispatch.hpp"
 
 PYBIND11_MODULE(_core, module) {
   using namespace hashldl;

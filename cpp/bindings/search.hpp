@@ -5,7 +5,7 @@
 #include <bit>
 
 #include "bindings/common.hpp"
-#include "search/row_ids.hpp"
+#include "index/row_ids.hpp"
 #include "search/scan.hpp"
 
 namespace hashldl {

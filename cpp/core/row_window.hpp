@@ -2,7 +2,7 @@
 #pragma once
 
 #include "core/buffer.hpp"
-#include "kernels/rows.hpp"
+#include "kernels/vectors/rows.hpp"
 
 namespace hashldl {
 

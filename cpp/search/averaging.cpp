@@ -5,7 +5,7 @@
 
 #include "core/buffer.hpp"
 #include "core/row_table.hpp"
-#include "kernels/rows.hpp"
+#include "kernels/vectors/rows.hpp"
 #include "search/code_queries.hpp"
 
 namespace hashldl {

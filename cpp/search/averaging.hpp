@@ -2,7 +2,7 @@
 // equal codes are merged into one group first and a query's cost does not grow with the ties.
 #pragma once
 
-#include "search/block_store.hpp"
+#include "index/block_store.hpp"
 
 namespace hashldl {
 

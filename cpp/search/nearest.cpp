@@ -50,7 +50,7 @@ struct Search {
             std::span<Neighbours> found) const {
     const std::vector<double> values = gather(numbers);
     const Measure measure =
-        exact_kernels().measure(metric, base.is_double ? Element::kFloat64 : Element::kFloat32);
+        measure_kernels().measure(metric, base.is_double ? Element::kFloat64 : Element::kFloat32);
     std::optional<Screen> screen;
     if (frame && numbers.size() >= kQueriesToScreen) {
       screen.emplace(*frame, Rows{values.data(), true, nullptr, numbers.size()});

@@ -4,8 +4,8 @@
 #include <cstdint>
 
 #include "core/parallel.hpp"
-#include "kernels/exact.hpp"
-#include "kernels/rows.hpp"
+#include "kernels/vectors/measures.hpp"
+#include "kernels/vectors/rows.hpp"
 
 namespace hashldl {
 

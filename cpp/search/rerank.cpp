@@ -27,7 +27,7 @@ const Reranker::Segment& Reranker::segment_of(size_t row) const {
 
 void Reranker::rerank(const double* query, std::span<const Hit> candidates, size_t k,
                       Workers& workers, double* distances, int64_t* rows) const {
-  const ExactKernels& kernels = exact_kernels();
+  const MeasureKernels& kernels = measure_kernels();
   std::vector<std::pair<double, uint32_t>> measured(candidates.size());
   size_t fetched = 0;
   for (size_t i = 0; i < candidates.size(); ++i) {

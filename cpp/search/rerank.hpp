@@ -5,8 +5,8 @@
 #include <vector>
 
 #include "core/parallel.hpp"
-#include "kernels/distances.hpp"
-#include "kernels/exact.hpp"
+#include "kernels/codes/distances.hpp"
+#include "kernels/vectors/measures.hpp"
 
 namespace hashldl {
 

@@ -4,7 +4,7 @@
 #include <functional>
 #include <memory>
 
-#include "search/block_store.hpp"
+#include "index/block_store.hpp"
 #include "search/selection.hpp"
 
 namespace hashldl {

@@ -7,8 +7,8 @@
 
 #include "core/codes.hpp"
 #include "core/row_window.hpp"
-#include "kernels/exact.hpp"
-#include "kernels/screening.hpp"
+#include "kernels/vectors/measures.hpp"
+#include "kernels/vectors/screening.hpp"
 
 namespace hashldl {
 

@@ -6,7 +6,7 @@
 #include <span>
 #include <vector>
 
-#include "kernels/distances.hpp"
+#include "kernels/codes/distances.hpp"
 
 namespace hashldl {
 

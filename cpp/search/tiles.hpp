@@ -6,8 +6,8 @@
 #include <functional>
 
 #include "core/buffer.hpp"
-#include "kernels/distances.hpp"
-#include "search/block_store.hpp"
+#include "index/block_store.hpp"
+#include "kernels/codes/distances.hpp"
 
 namespace hashldl {
 

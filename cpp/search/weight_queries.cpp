@@ -6,7 +6,7 @@
 #include <numeric>
 
 #include "core/buffer.hpp"
-#include "kernels/lookups.hpp"
+#include "kernels/vectors/lookups.hpp"
 
 namespace hashldl {
 namespace {

@@ -2,7 +2,7 @@
 // set and -weights[j] where it is not.
 #pragma once
 
-#include "kernels/lookups.hpp"
+#include "kernels/vectors/lookups.hpp"
 #include "search/scan.hpp"
 
 namespace hashldl {

@@ -4,7 +4,7 @@
 #include <memory>
 
 #include "core/parallel.hpp"
-#include "kernels/annealing.hpp"
+#include "kernels/train/annealing.hpp"
 
 namespace hashldl {
 

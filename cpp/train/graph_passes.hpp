@@ -2,7 +2,7 @@
 #pragma once
 
 #include "core/parallel.hpp"
-#include "kernels/graph.hpp"
+#include "kernels/train/graph.hpp"
 
 namespace hashldl {
 

@@ -1,7 +1,7 @@
 // Evaluates a kernel regression without ever holding its kernel values.
 #pragma once
 
-#include "kernels/curves.hpp"
+#include "kernels/train/curves.hpp"
 #include "train/sign_pass.hpp"
 
 namespace hashldl {

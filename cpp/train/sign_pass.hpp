@@ -5,7 +5,7 @@
 #include <memory>
 
 #include "core/parallel.hpp"
-#include "kernels/projection.hpp"
+#include "kernels/train/projection.hpp"
 
 namespace hashldl {
 

@@ -27,7 +27,7 @@ _HOMES = {
     "AdditiveHash": "hashing.additive",
     "VectorIndex": "index.vector",
     "NeighborsTransformer": "index.transformer",
-    "load": "_storage",
+    "load": "_saving.storage",
     "simd_level": "_core",
 }
 _MODULES = ("codes", "datasets", "evaluation", "metrics", "plot")

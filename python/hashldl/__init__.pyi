@@ -5,7 +5,7 @@ from hashldl import evaluation as evaluation
 from hashldl import metrics as metrics
 from hashldl import plot as plot
 from hashldl._core import simd_level as simd_level
-from hashldl._storage import load as load
+from hashldl._saving.storage import load as load
 from hashldl.hashing.additive import AdditiveHash as AdditiveHash
 from hashldl.hashing.agh import AGH as AGH
 from hashldl.hashing.dbc import DBCHash as DBCHash

@@ -1,7 +1,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from hashldl._types import Array, Codes
+from hashldl._base.types import Array, Codes
 
 MAX_BITS: int
 MAX_ROWS: int

@@ -9,9 +9,9 @@ from typing import Literal, TypeAlias
 import numpy as np
 
 from hashldl import _core
-from hashldl._chunks import float_chunks, is_readable
-from hashldl._types import Array, Codes, MatrixLike
-from hashldl._validation import check_choice, check_finite, check_n_bits
+from hashldl._base.types import Array, Codes, MatrixLike
+from hashldl._base.validation import check_choice, check_finite, check_n_bits
+from hashldl._rows.chunks import float_chunks, is_readable
 
 __all__ = ["from_bytes", "pack", "to_bytes", "unpack"]
 

@@ -6,12 +6,12 @@ from typing import Any, Self
 import numpy as np
 
 from hashldl import _core
-from hashldl._centring import Centring
-from hashldl._chunks import as_floats, row_slices
-from hashldl._storage import Storable
-from hashldl._threads import for_each
-from hashldl._types import Array
-from hashldl._validation import check_finite, check_number
+from hashldl._base.threads import for_each
+from hashldl._base.types import Array
+from hashldl._base.validation import check_finite, check_number
+from hashldl._linalg.centring import Centring
+from hashldl._rows.chunks import as_floats, row_slices
+from hashldl._saving.storage import Storable
 
 MAX_ANCHORS = 4096
 

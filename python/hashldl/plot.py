@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from hashldl._extras import import_extra
-from hashldl._types import MatrixLike
-from hashldl._validation import check_choice, check_distributions
+from hashldl._base.extras import import_extra
+from hashldl._base.types import MatrixLike
+from hashldl._base.validation import check_choice, check_distributions
 from hashldl.evaluation import Comparison, compare
 from hashldl.metrics import METRICS, intersection
 

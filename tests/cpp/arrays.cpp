@@ -2,8 +2,8 @@
 #include <numeric>
 
 #include "core/row_window.hpp"
-#include "kernels/network.hpp"
-#include "kernels/packing.hpp"
+#include "kernels/codes/packing.hpp"
+#include "kernels/train/network.hpp"
 #include "search/nearest.hpp"
 #include "support.hpp"
 #include "train/kernel_sums.hpp"

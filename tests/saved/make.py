@@ -9,7 +9,8 @@ from pathlib import Path
 import numpy as np
 
 import hashldl
-from hashldl import _container, codes
+from hashldl import codes
+from hashldl._saving import container
 
 X = np.round(np.random.RandomState(0).standard_normal((60, 6)) * 64) / 64
 D = np.exp(X[:, :3]) / np.exp(X[:, :3]).sum(axis=1, keepdims=True)
@@ -46,7 +47,7 @@ def kinds():
 
 
 if __name__ == "__main__":
-    folder = Path(__file__).with_name(f"version-{_container.FORMAT_VERSION}")
+    folder = Path(__file__).with_name(f"version-{container.FORMAT_VERSION}")
     folder.mkdir(exist_ok=True)
     for name, made in kinds():
         if not (path := folder / f"{name}.hldl").exists():

@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import hashldl
-from hashldl import _container, _storage
+from hashldl._saving import container, storage
 from saved.make import answer
 
 FILES = sorted(Path(__file__).parent.glob("version-*/*.hldl"))
@@ -20,6 +20,6 @@ def test_an_old_file_answers_as_before(path, mmap):
 
 
 def test_every_class_that_a_file_can_name_is_in_one():
-    current = [path for path in FILES if path.parent.name == f"version-{_container.FORMAT_VERSION}"]
-    descriptions = "".join(str(_container.read(p, mapped=True, verify=False)[0]) for p in current)
-    assert [name for name in _storage._CLASS_HOMES if f"'{name}'" not in descriptions] == []
+    current = [path for path in FILES if path.parent.name == f"version-{container.FORMAT_VERSION}"]
+    descriptions = "".join(str(container.read(p, mapped=True, verify=False)[0]) for p in current)
+    assert [name for name in storage._CLASS_HOMES if f"'{name}'" not in descriptions] == []

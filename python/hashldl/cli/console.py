@@ -60,7 +60,7 @@ def print_facts(facts: dict[str, Any], as_json: bool) -> None:
 
 def check_output(output: Path | None, *inputs: str | Path | None) -> None:
     """Refuse an output that cannot be written, or that would destroy an input."""
-    from hashldl._files import check_writable
+    from hashldl._saving.atomic import check_writable
 
     if output is None:
         return
@@ -81,7 +81,7 @@ def check_saved_output(output: Path, *inputs: str | Path | None) -> None:
 @contextmanager
 def rows_of(path: str | Path, start: int = 0) -> Iterator[None]:
     """Make an error about a row of a batch name the file, and the row's number in it."""
-    from hashldl._validation import RowError
+    from hashldl._base.validation import RowError
 
     try:
         yield

@@ -27,7 +27,7 @@ def _expanded(given: list[str] | None, groups: dict[str, tuple[str, ...]]) -> li
 
 def _format(output: Path | None, format: str | None, as_json: bool) -> str | None:
     """Return the report's format. None means tables for the terminal."""
-    from hashldl._validation import check_choice
+    from hashldl._base.validation import check_choice
     from hashldl.evaluation import FORMATS
 
     if as_json or format:
@@ -86,8 +86,8 @@ def evaluate(
       hashldl evaluate faces.csv --labels 'votes_*' --normalize --group person --json
     """
     from hashldl import evaluation
-    from hashldl._files import replacing
-    from hashldl._validation import check_integer
+    from hashldl._base.validation import check_integer
+    from hashldl._saving.atomic import replacing
     from hashldl.metrics import METRICS, PAPER_METRICS
 
     names = _expanded(

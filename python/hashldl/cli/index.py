@@ -21,7 +21,7 @@ def are_words(X: Any) -> bool:
 def as_codes(X: Any, format: str, n_bits: int) -> Any:
     """Convert rows of a file of codes to packed words."""
     from hashldl import codes
-    from hashldl._chunks import is_sparse
+    from hashldl._rows.chunks import is_sparse
 
     X = X.toarray() if is_sparse(X) else X
     if format == "words":
@@ -74,7 +74,7 @@ def index(
     """
     import numpy as np
 
-    from hashldl._validation import check_choice, check_n_bits
+    from hashldl._base.validation import check_choice, check_n_bits
 
     check_n_bits(1 if bits is None else bits)
     check_choice("--codes", codes or "words", _BITS_PER_COLUMN)

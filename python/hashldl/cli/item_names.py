@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from hashldl._types import Array
+from hashldl._base.types import Array
 from hashldl.cli.writers import as_column
 
 

@@ -136,7 +136,7 @@ class MethodOptions:
 
     def check(self, names: list[str]) -> dict[str, Any]:
         """Return the parameters given. This is quick, so it comes before any data is read."""
-        from hashldl._validation import check_choice, check_integer, check_n_bits
+        from hashldl._base.validation import check_choice, check_integer, check_n_bits
         from hashldl.evaluation.methods import METHODS
 
         for name in names:
@@ -177,16 +177,16 @@ def _setting(text: str) -> tuple[str, Any]:
 
 
 def is_wide_and_sparse(X: Any) -> bool:
-    from hashldl._chunks import is_sparse
-    from hashldl._limits import MAX_NARROW_FEATURES
+    from hashldl._base.limits import MAX_NARROW_FEATURES
+    from hashldl._rows.chunks import is_sparse
 
     return is_sparse(X) and bool(X.shape[1] > MAX_NARROW_FEATURES)
 
 
 def dense_if_needed(X: Any, *estimators: Any) -> Any:
     """Make narrow sparse features dense for methods that take no others. Wide ones are refused."""
-    from hashldl._chunks import is_sparse
-    from hashldl._limits import check_result_size
+    from hashldl._base.limits import check_result_size
+    from hashldl._rows.chunks import is_sparse
 
     if not is_sparse(X) or is_wide_and_sparse(X):
         return X
@@ -201,7 +201,7 @@ def limit_threads(jobs: int | None) -> None:
     if jobs is not None:
         import pyarrow as pa
 
-        from hashldl._threads import thread_count
+        from hashldl._base.threads import thread_count
 
         pa.set_cpu_count(thread_count(jobs))
 

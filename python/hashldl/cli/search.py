@@ -41,7 +41,7 @@ def search(
     """
     import numpy as np
 
-    from hashldl._validation import check_integer
+    from hashldl._base.validation import check_integer
     from hashldl.cli.item_names import ItemNames
     from hashldl.cli.writers import as_column, row_writer
 

@@ -15,9 +15,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from hashldl._files import replacing
-from hashldl._spreadsheet import FORMULA_STARTS
-from hashldl._types import Array
+from hashldl._base.spreadsheet import FORMULA_STARTS
+from hashldl._base.types import Array
+from hashldl._saving.atomic import replacing
 
 Write: TypeAlias = Callable[[Any], None]
 

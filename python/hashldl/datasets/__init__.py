@@ -1,6 +1,6 @@
 """Reading features, label distributions and vectors from files, and the public sets by name."""
 
-from hashldl._validation import normalize
+from hashldl._base.validation import normalize
 from hashldl.datasets._layout import TextFormat
 from hashldl.datasets.labelled import Dataset, load, read
 from hashldl.datasets.public import PUBLIC_SETS

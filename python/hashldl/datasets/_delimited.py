@@ -17,7 +17,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from hashldl._types import Array
+from hashldl._base.types import Array
 from hashldl.datasets._layout import TextFormat, find_layout
 from hashldl.datasets._numbers import is_missing, looks_numeric, parse
 from hashldl.datasets._table import Piece, Table

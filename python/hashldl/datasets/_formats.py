@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from hashldl._types import PathLike
+from hashldl._base.types import PathLike
 from hashldl.datasets._layout import TextFormat
 from hashldl.datasets._numpy_files import Npy, Npz
 from hashldl.datasets._table import Table

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from hashldl._chunks import row_slices
-from hashldl._extras import import_extra
-from hashldl._limits import check_declared_size, check_memory
+from hashldl._base.extras import import_extra
+from hashldl._base.limits import check_declared_size, check_memory
+from hashldl._rows.chunks import row_slices
 from hashldl.datasets._variables import SPARSE, TEXT, Variable, Variables, checked_sparse, kind_of
 
 _METRICS = {"euclidean": "euclidean", "angular": "cosine", "cosine": "cosine"}

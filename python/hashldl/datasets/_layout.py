@@ -9,8 +9,8 @@ from itertools import chain, pairwise
 from pathlib import Path
 from typing import NamedTuple
 
-from hashldl._limits import MAX_TABLE_COLUMNS, check_count
-from hashldl._validation import check_choice, check_integer
+from hashldl._base.limits import MAX_TABLE_COLUMNS, check_count
+from hashldl._base.validation import check_choice, check_integer
 from hashldl.datasets._numbers import decimal_evidence, is_missing, looks_numeric
 from hashldl.datasets._table import Kind
 from hashldl.datasets._text import Row, is_blank, open_text, read_line, split_rows

@@ -9,8 +9,8 @@ from typing import Any, BinaryIO
 import numpy as np
 import scipy.io
 
-from hashldl._chunks import is_sparse
-from hashldl._limits import check_declared_size, check_memory
+from hashldl._base.limits import check_declared_size, check_memory
+from hashldl._rows.chunks import is_sparse
 from hashldl.datasets._variables import NUMBERS, SPARSE, TEXT, Variable, Variables, checked_sparse
 
 NUMERIC_CLASSES = {"double", "single", "logical"} | {

@@ -9,7 +9,7 @@ from typing import IO, Any
 import numpy as np
 from numpy.lib import format as npy
 
-from hashldl._limits import check_declared_size, check_memory
+from hashldl._base.limits import check_declared_size, check_memory
 from hashldl.datasets._variables import SPARSE, Variable, Variables, checked_sparse, kind_of
 
 

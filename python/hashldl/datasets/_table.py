@@ -12,8 +12,8 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
-from hashldl._limits import check_memory
-from hashldl._types import Array
+from hashldl._base.limits import check_memory
+from hashldl._base.types import Array
 
 Kind: TypeAlias = Literal["number", "text", "empty"]
 # Names, patterns such as "label_*" and ranges such as "joy:fear": in a list, or between commas.

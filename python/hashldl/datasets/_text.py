@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, NamedTuple
 
-from hashldl._limits import MAX_LINE_CHARACTERS
+from hashldl._base.limits import MAX_LINE_CHARACTERS
 
 
 class Row(NamedTuple):

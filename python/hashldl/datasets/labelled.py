@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from hashldl._types import Array, PathLike
+from hashldl._base.types import Array, PathLike
 from hashldl.datasets._formats import open_file
 from hashldl.datasets._labels import LabelColumns, Labels, label_variable, variable_labels
 from hashldl.datasets._layout import TextFormat

@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from hashldl._types import PathLike
+from hashldl._base.types import PathLike
 from hashldl.datasets._formats import SUFFIXES
 
 # The copies kept by PyLDL (MIT licence), at a fixed commit. Each set's paper credits its raters.

@@ -3,7 +3,7 @@
 Everything runs on the current `dask.distributed.Client`, with one thread a task.
 """
 
-from hashldl._extras import import_extra
+from hashldl._base.extras import import_extra
 
 import_extra("distributed", "distributed")
 

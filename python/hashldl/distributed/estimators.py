@@ -8,10 +8,10 @@ import dask.array as da
 import numpy as np
 
 import hashldl
-from hashldl._estimator import Estimator
-from hashldl._threads import one_blas_thread
-from hashldl._types import Array, MatrixLike
-from hashldl._validation import RowError, check_distributions, column_names
+from hashldl._base.estimator import Estimator
+from hashldl._base.threads import one_blas_thread
+from hashldl._base.types import Array, MatrixLike
+from hashldl._base.validation import RowError, check_distributions, column_names
 from hashldl.distributed.arrays import aligned, as_row_chunks
 from hashldl.distributed.parts import Parts
 

@@ -6,7 +6,7 @@ from typing import Any, Literal
 import dask.array as da
 import numpy as np
 
-from hashldl._types import Array, Codes, MatrixLike
+from hashldl._base.types import Array, Codes, MatrixLike
 from hashldl.codes import check_codes
 from hashldl.distributed.arrays import aligned, as_row_chunks
 from hashldl.distributed.parts import Parts

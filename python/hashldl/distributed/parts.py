@@ -7,12 +7,12 @@ from typing import Any, Self
 
 import dask
 import numpy as np
-from distributed import get_client
 
-from hashldl._parts import Spread
-from hashldl._threads import one_blas_thread
-from hashldl._types import Array
-from hashldl._validation import RowError
+from distributed import get_client
+from hashldl._base.threads import one_blas_thread
+from hashldl._base.types import Array
+from hashldl._base.validation import RowError
+from hashldl._rows.parts import Spread
 
 _FAN_IN = 16
 

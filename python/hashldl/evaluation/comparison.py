@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hashldl._types import Array
+from hashldl._base.types import Array
 from hashldl.metrics import METRICS
 
 

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from hashldl._progress import track
-from hashldl._types import Array, MatrixLike
-from hashldl._validation import check_choice, check_distributions, check_finite, check_integer
+from hashldl._base.progress import track
+from hashldl._base.types import Array, MatrixLike
+from hashldl._base.validation import check_choice, check_distributions, check_finite, check_integer
 from hashldl.evaluation.comparison import Comparison, Result
 from hashldl.evaluation.methods import DEFAULT_METHODS, method
 from hashldl.metrics import METRICS, PAPER_METRICS, evaluate, scorer

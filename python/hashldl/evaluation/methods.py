@@ -3,7 +3,7 @@
 from typing import Any
 
 import hashldl
-from hashldl._validation import check_choice
+from hashldl._base.validation import check_choice
 
 # Each name's class, and the arguments that set it apart.
 METHODS: dict[str, tuple[str, dict[str, Any]]] = {

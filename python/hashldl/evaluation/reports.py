@@ -7,8 +7,8 @@ import re
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
-from hashldl._spreadsheet import as_text
-from hashldl._validation import check_choice
+from hashldl._base.spreadsheet import as_text
+from hashldl._base.validation import check_choice
 from hashldl.evaluation.comparison import Comparison, Ranks
 from hashldl.metrics import METRICS
 

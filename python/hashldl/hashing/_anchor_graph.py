@@ -14,14 +14,14 @@ from sklearn.exceptions import ConvergenceWarning
 from threadpoolctl import ThreadpoolController
 
 from hashldl import _core
-from hashldl._estimator import generator
-from hashldl._progress import track
-from hashldl._threads import one_blas_thread, parallel_map, thread_count
-from hashldl._types import Array, Codes, Seed
-from hashldl._validation import check_integer
+from hashldl._base.estimator import generator
+from hashldl._base.progress import track
+from hashldl._base.threads import one_blas_thread, parallel_map, thread_count
+from hashldl._base.types import Array, Codes, Seed
+from hashldl._base.validation import check_integer
+from hashldl._linalg.axes import top_eigenvectors
+from hashldl._rows.sampling import finite_sample, sample_rows, training_rows
 from hashldl.codes import n_words
-from hashldl.hashing._linear import top_eigenvectors
-from hashldl.hashing._sampling import finite_sample, sample_rows, training_rows
 from hashldl.hashing.base import Hasher
 from hashldl.kernel_features import MAX_ANCHORS, GaussianKernel, gaussian, typical_points
 

@@ -12,13 +12,13 @@ import numpy as np
 import scipy.linalg
 
 from hashldl import _core
-from hashldl._centring import adaptive_gram_matrix, find_centring
-from hashldl._chunks import as_floats, float_chunks
-from hashldl._parts import combined, first_rows, halves, labels_beside, per_part
-from hashldl._sums import total_of
-from hashldl._types import Array, Codes
+from hashldl._base.types import Array, Codes
+from hashldl._linalg.centring import adaptive_gram_matrix, find_centring
+from hashldl._linalg.ridge import choose_penalty
+from hashldl._rows.chunks import as_floats, float_chunks
+from hashldl._rows.parts import combined, first_rows, halves, labels_beside, per_part
+from hashldl._rows.sums import total_of
 from hashldl.codes import clear_padding, n_words, pack, unpack
-from hashldl.hashing._ridge import choose_penalty
 from hashldl.hashing.hyperplanes import Hyperplanes
 from hashldl.hashing.labelled_planes import LabelledHyperplanes
 

@@ -5,16 +5,16 @@ from typing import Any
 import numpy as np
 from sklearn.utils.extmath import randomized_svd
 
-from hashldl._centring import find_centring
-from hashldl._chunks import row_slices
-from hashldl._estimator import generator
-from hashldl._progress import track
-from hashldl._threads import one_blas_thread, thread_count
-from hashldl._types import Array, Codes, MatrixLike, Seed
-from hashldl._validation import check_finite, check_integer
+from hashldl._base.estimator import generator
+from hashldl._base.progress import track
+from hashldl._base.threads import one_blas_thread, thread_count
+from hashldl._base.types import Array, Codes, MatrixLike, Seed
+from hashldl._base.validation import check_finite, check_integer
+from hashldl._linalg.axes import top_eigenvectors
+from hashldl._linalg.centring import find_centring
+from hashldl._rows.chunks import row_slices
+from hashldl._rows.sampling import sample_rows, training_rows
 from hashldl.codes import check_codes, n_words, pack
-from hashldl.hashing._linear import top_eigenvectors
-from hashldl.hashing._sampling import sample_rows, training_rows
 from hashldl.hashing.base import Hasher
 from hashldl.hashing.codebook import (
     MAX_CODEBOOK_BITS,

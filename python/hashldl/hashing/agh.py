@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from hashldl._types import Array, Seed
+from hashldl._base.types import Array, Seed
 from hashldl.hashing._anchor_graph import AnchorGraph, AnchorGraphHasher
 
 

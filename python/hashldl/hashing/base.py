@@ -5,10 +5,10 @@ from typing import Any, Self
 from sklearn.base import TransformerMixin
 from sklearn.utils import Tags
 
-from hashldl._estimator import Estimator
-from hashldl._threads import thread_count
-from hashldl._types import Array, Codes, MatrixLike
-from hashldl._validation import check_n_bits
+from hashldl._base.estimator import Estimator
+from hashldl._base.threads import thread_count
+from hashldl._base.types import Array, Codes, MatrixLike
+from hashldl._base.validation import check_n_bits
 from hashldl.hashing.hyperplanes import Hyperplanes
 
 

@@ -7,10 +7,10 @@ import numpy as np
 import scipy.linalg
 
 from hashldl import _core
-from hashldl._centring import Centring
-from hashldl._chunks import row_slices
-from hashldl._storage import Storable
-from hashldl._types import Array, Codes
+from hashldl._base.types import Array, Codes
+from hashldl._linalg.centring import Centring
+from hashldl._rows.chunks import row_slices
+from hashldl._saving.storage import Storable
 from hashldl.codes import unpack
 from hashldl.hashing.hyperplanes import Hyperplanes
 

@@ -5,14 +5,14 @@ from typing import Any, Literal, NamedTuple, Self
 import numpy as np
 from sklearn.utils import Tags
 
-from hashldl._estimator import generator
-from hashldl._parts import Spread
-from hashldl._progress import track
-from hashldl._threads import one_blas_thread, thread_count
-from hashldl._types import Array, Codes, MatrixLike, Seed
-from hashldl._validation import check_distributions, check_integer, check_n_bits, check_number
+from hashldl._base.estimator import generator
+from hashldl._base.progress import track
+from hashldl._base.threads import one_blas_thread, thread_count
+from hashldl._base.types import Array, Codes, MatrixLike, Seed
+from hashldl._base.validation import check_distributions, check_integer, check_n_bits, check_number
+from hashldl._linalg.wide import MAX_GRAM_FEATURES, is_wide, predictive_axes
+from hashldl._rows.parts import Spread
 from hashldl.hashing._dbc_solver import DBCSolver
-from hashldl.hashing._wide import MAX_GRAM_FEATURES, is_wide, predictive_axes
 from hashldl.hashing.base import Hasher
 from hashldl.hashing.hyperplanes import Hyperplanes, ReducedHyperplanes
 from hashldl.hashing.labelled_planes import LabelledHyperplanes

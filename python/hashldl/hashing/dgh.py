@@ -5,14 +5,14 @@ from typing import Any, Literal
 import numpy as np
 
 from hashldl import _core
-from hashldl._chunks import row_slices
-from hashldl._progress import track
-from hashldl._threads import for_each, parallel_map, thread_count
-from hashldl._types import Array, Seed
-from hashldl._validation import check_choice, check_integer, check_number
+from hashldl._base.progress import track
+from hashldl._base.threads import for_each, parallel_map, thread_count
+from hashldl._base.types import Array, Seed
+from hashldl._base.validation import check_choice, check_integer, check_number
+from hashldl._linalg.axes import nearest_orthonormal
+from hashldl._rows.chunks import row_slices
 from hashldl.codes import n_words, unpack
 from hashldl.hashing._anchor_graph import AnchorGraph, AnchorGraphHasher
-from hashldl.hashing._linear import nearest_orthonormal
 
 _MAX_ROTATIONS = 100
 _MAX_SIGN_STEPS = 300

@@ -7,13 +7,13 @@ from typing import Any, NoReturn
 import numpy as np
 
 from hashldl import _core
-from hashldl._centring import Centring
-from hashldl._chunks import float_chunks, is_readable, is_sparse
-from hashldl._limits import check_result_size
-from hashldl._storage import Storable
-from hashldl._threads import for_each
-from hashldl._types import Array, Codes
-from hashldl._validation import RowError, check_finite, check_n_bits
+from hashldl._base.limits import check_result_size
+from hashldl._base.threads import for_each
+from hashldl._base.types import Array, Codes
+from hashldl._base.validation import RowError, check_finite, check_n_bits
+from hashldl._linalg.centring import Centring
+from hashldl._rows.chunks import float_chunks, is_readable, is_sparse
+from hashldl._saving.storage import Storable
 from hashldl.codes import n_words, pack
 
 
@@ -56,7 +56,7 @@ class Hyperplanes(Storable):
     @cached_property
     def _uncentred(self) -> tuple[Array, Array]:
         """The normals and offsets for rows that are scaled but not centred, and so stay sparse."""
-        from hashldl._sparse import product_type
+        from hashldl._rows.sparse import product_type
 
         mean, scale = self.centring
         normals = self.weights[:-1].astype(product_type(mean, scale), copy=False)
@@ -66,7 +66,7 @@ class Hyperplanes(Storable):
     def _apply_to_sparse(
         self, X: Any, finish: Callable[[Array], Array], out: Array, n_threads: int
     ) -> Array:
-        from hashldl._sparse import entry_slices, scaled_rows
+        from hashldl._rows.sparse import entry_slices, scaled_rows
 
         normals, offsets = self._uncentred
 

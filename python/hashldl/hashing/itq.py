@@ -5,20 +5,20 @@ from typing import Any
 import numpy as np
 
 from hashldl import _core
-from hashldl._centring import Centring
-from hashldl._estimator import generator
-from hashldl._progress import track
-from hashldl._threads import one_blas_thread, thread_count
-from hashldl._types import Array, Seed
-from hashldl._validation import check_integer
-from hashldl.codes import n_words
-from hashldl.hashing._linear import (
+from hashldl._base.estimator import generator
+from hashldl._base.progress import track
+from hashldl._base.threads import one_blas_thread, thread_count
+from hashldl._base.types import Array, Seed
+from hashldl._base.validation import check_integer
+from hashldl._linalg.axes import (
     nearest_orthonormal,
     principal_axes,
     random_orthonormal,
     through_mean,
 )
-from hashldl.hashing._sampling import training_rows
+from hashldl._linalg.centring import Centring
+from hashldl._rows.sampling import training_rows
+from hashldl.codes import n_words
 from hashldl.hashing.base import Hasher
 
 

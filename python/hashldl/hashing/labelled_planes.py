@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 
 from hashldl import _core
-from hashldl._centring import Centring
-from hashldl._chunks import float_chunks
-from hashldl._storage import Storable
-from hashldl._types import Array, Codes
+from hashldl._base.types import Array, Codes
+from hashldl._linalg.centring import Centring
+from hashldl._rows.chunks import float_chunks
+from hashldl._saving.storage import Storable
 from hashldl.codes import n_words
 
 

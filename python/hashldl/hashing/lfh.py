@@ -6,18 +6,18 @@ import numpy as np
 import scipy.linalg
 from sklearn.utils import Tags
 
-from hashldl._centring import Centring, adaptive_gram_matrix, find_centring
-from hashldl._chunks import row_slices
-from hashldl._estimator import generator
-from hashldl._labels import label_indicators
-from hashldl._progress import track
-from hashldl._sums import add_up
-from hashldl._threads import one_blas_thread, parallel_map, thread_count
-from hashldl._types import Array, Seed
-from hashldl._validation import check_integer, check_number
+from hashldl._base.estimator import generator
+from hashldl._base.labels import label_indicators
+from hashldl._base.progress import track
+from hashldl._base.threads import one_blas_thread, parallel_map, thread_count
+from hashldl._base.types import Array, Seed
+from hashldl._base.validation import check_integer, check_number
+from hashldl._linalg.centring import Centring, adaptive_gram_matrix, find_centring
+from hashldl._linalg.ridge import choose_penalty
+from hashldl._rows.chunks import row_slices
+from hashldl._rows.sampling import sample_rows
+from hashldl._rows.sums import add_up
 from hashldl.hashing._latent_factors import LatentFactors, group_label_sets
-from hashldl.hashing._ridge import choose_penalty
-from hashldl.hashing._sampling import sample_rows
 from hashldl.hashing.base import Hasher
 from hashldl.hashing.hyperplanes import Hyperplanes
 from hashldl.hashing.itq import learn_rotation

@@ -4,13 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from hashldl._centring import find_centring
-from hashldl._chunks import row_slices
-from hashldl._estimator import generator
-from hashldl._progress import track
-from hashldl._threads import one_blas_thread, thread_count
-from hashldl._types import Array, Seed
-from hashldl.hashing._linear import random_orthonormal, through_mean
+from hashldl._base.estimator import generator
+from hashldl._base.progress import track
+from hashldl._base.threads import one_blas_thread, thread_count
+from hashldl._base.types import Array, Seed
+from hashldl._linalg.axes import random_orthonormal, through_mean
+from hashldl._linalg.centring import find_centring
+from hashldl._rows.chunks import row_slices
 from hashldl.hashing.base import Hasher
 
 # Longer codes are orthogonal block by block, which keeps the time linear in their length.

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from hashldl._threads import thread_count
-from hashldl._types import Array
-from hashldl.hashing._linear import principal_axes, through_mean
+from hashldl._base.threads import thread_count
+from hashldl._base.types import Array
+from hashldl._linalg.axes import principal_axes, through_mean
 from hashldl.hashing.base import Hasher
 
 

@@ -5,15 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from hashldl._centring import Centring
-from hashldl._estimator import generator
-from hashldl._threads import thread_count
-from hashldl._types import Array, Codes, Seed
-from hashldl._validation import check_integer, check_number
+from hashldl._base.estimator import generator
+from hashldl._base.threads import thread_count
+from hashldl._base.types import Array, Codes, Seed
+from hashldl._base.validation import check_integer, check_number
+from hashldl._linalg.axes import through_mean
+from hashldl._linalg.centring import Centring
+from hashldl._linalg.sequential import learn_bits
+from hashldl._rows.sampling import finite_sample, sample_rows, training_rows
 from hashldl.codes import n_words
-from hashldl.hashing._linear import through_mean
-from hashldl.hashing._sampling import finite_sample, sample_rows, training_rows
-from hashldl.hashing._sequential import learn_bits
 from hashldl.hashing.base import Hasher
 from hashldl.kernel_features import MAX_ANCHORS, GaussianKernel, gaussian, typical_points
 

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from hashldl._base.types import Array, Codes, MatrixLike
 from hashldl._core import Contents
-from hashldl._storage import Saveable
-from hashldl._types import Array, Codes, MatrixLike
+from hashldl._saving.storage import Saveable
 
 _ID = np.dtype(np.int64)
 # Removed rows are only masked out until they are this share of all rows, and at least this many.

@@ -5,9 +5,9 @@ from typing import Any, Literal, Self
 import numpy as np
 
 from hashldl import _core
-from hashldl._threads import thread_count
-from hashldl._types import Array, Codes, MatrixLike
-from hashldl._validation import check_choice, check_integer, check_n_bits, check_number
+from hashldl._base.threads import thread_count
+from hashldl._base.types import Array, Codes, MatrixLike
+from hashldl._base.validation import check_choice, check_integer, check_n_bits, check_number
 from hashldl.codes import check_codes
 from hashldl.index.base import Index, check_ids, compacted, saved_rows
 

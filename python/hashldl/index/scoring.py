@@ -10,12 +10,12 @@ from typing import Any, Self
 
 import numpy as np
 
-from hashldl._centring import find_centring
-from hashldl._chunks import row_slices
-from hashldl._nearest import nearest_rows
-from hashldl._storage import Storable
-from hashldl._threads import for_each, one_blas_thread
-from hashldl._types import Array, Codes
+from hashldl._base.threads import for_each, one_blas_thread
+from hashldl._base.types import Array, Codes
+from hashldl._linalg.centring import find_centring
+from hashldl._rows.chunks import row_slices
+from hashldl._rows.nearest import nearest_rows
+from hashldl._saving.storage import Storable
 from hashldl.codes import n_words
 from hashldl.hashing.base import Hasher
 from hashldl.hashing.codebook import Codebook, without_outliers

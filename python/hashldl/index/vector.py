@@ -9,12 +9,12 @@ from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 
 from hashldl import _core
-from hashldl._chunks import as_float_rows, row_slices
-from hashldl._estimator import generator
-from hashldl._nearest import lengths_of
-from hashldl._threads import thread_count
-from hashldl._types import Array, Codes, MatrixLike, Seed
-from hashldl._validation import check_choice, check_integer, check_number, column_names
+from hashldl._base.estimator import generator
+from hashldl._base.threads import thread_count
+from hashldl._base.types import Array, Codes, MatrixLike, Seed
+from hashldl._base.validation import check_choice, check_integer, check_number, column_names
+from hashldl._rows.chunks import as_float_rows, row_slices
+from hashldl._rows.nearest import lengths_of
 from hashldl.hashing.additive import AdditiveHash
 from hashldl.hashing.base import Hasher
 from hashldl.hashing.codebook import MAX_CODEBOOK_BITS

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 from scipy.linalg import blas, lapack
 
-from hashldl._chunks import row_slices
-from hashldl._parts import Spread, combined, per_part
-from hashldl._progress import track
-from hashldl._sums import add_up
-from hashldl._threads import Result, parallel_map
-from hashldl._types import Array
-from hashldl._validation import check_integer
+from hashldl._base.progress import track
+from hashldl._base.threads import Result, parallel_map
+from hashldl._base.types import Array
+from hashldl._base.validation import check_integer
+from hashldl._rows.chunks import row_slices
+from hashldl._rows.parts import Spread, combined, per_part
+from hashldl._rows.sums import add_up
 from hashldl.kernel_features import MAX_ANCHORS
 from hashldl.ldl.kernels import AnchorKernel, KernelFunction
 

@@ -4,7 +4,7 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import xlogy
 
-from hashldl._types import Array
+from hashldl._base.types import Array
 from hashldl.ldl.base import softmax
 
 _SMOOTHING = 1e-3  # Rounds the corner of |p - d|, for the optimiser.

@@ -8,8 +8,8 @@ import numpy as np
 from scipy.optimize import nnls
 from scipy.special import chdtri
 
-from hashldl._threads import parallel_map
-from hashldl._types import Array
+from hashldl._base.threads import parallel_map
+from hashldl._base.types import Array
 from hashldl.kernel_features import GaussianKernel, gaussian
 from hashldl.ldl._kernel_ridge import DualRidge
 from hashldl.ldl.kernels import AnchorKernel, Squash

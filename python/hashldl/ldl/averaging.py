@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from hashldl import _core
-from hashldl._storage import Storable
-from hashldl._types import Array, Codes
+from hashldl._base.types import Array, Codes
+from hashldl._saving.storage import Storable
 from hashldl.codes import check_codes
 
 

@@ -7,9 +7,9 @@ from sklearn.base import RegressorMixin
 from sklearn.utils import Tags
 
 from hashldl import _core, metrics
-from hashldl._estimator import Estimator
-from hashldl._types import Array, MatrixLike
-from hashldl._validation import check_distributions
+from hashldl._base.estimator import Estimator
+from hashldl._base.types import Array, MatrixLike
+from hashldl._base.validation import check_distributions
 
 
 def softmax(logits: Array) -> Array:

@@ -4,13 +4,13 @@ from typing import Literal
 
 import numpy as np
 
-from hashldl._estimator import generator
-from hashldl._threads import one_blas_thread, thread_count
-from hashldl._types import Array, Codes, Seed
-from hashldl._validation import check_integer, check_n_bits, owned
+from hashldl._base.estimator import generator
+from hashldl._base.threads import one_blas_thread, thread_count
+from hashldl._base.types import Array, Codes, Seed
+from hashldl._base.validation import check_integer, check_n_bits, owned
+from hashldl._linalg.sequential import learn_bits
+from hashldl._linalg.whitening import check_penalty, whiten
 from hashldl.codes import pack
-from hashldl.hashing._sequential import learn_bits
-from hashldl.ldl._whitening import check_penalty, whiten
 from hashldl.ldl.averaging import CodeAverager
 from hashldl.ldl.hamming_neighbors import HammingNeighborsLDL
 

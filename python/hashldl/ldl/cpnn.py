@@ -6,14 +6,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hashldl import _core
-from hashldl._chunks import row_slices
-from hashldl._estimator import generator
-from hashldl._progress import track
-from hashldl._sums import add_up
-from hashldl._threads import for_each, one_blas_thread, parallel_map, thread_count
-from hashldl._types import Array, Seed
-from hashldl._validation import check_integer
-from hashldl.ldl._whitening import whiten
+from hashldl._base.estimator import generator
+from hashldl._base.progress import track
+from hashldl._base.threads import for_each, one_blas_thread, parallel_map, thread_count
+from hashldl._base.types import Array, Seed
+from hashldl._base.validation import check_integer
+from hashldl._linalg.whitening import whiten
+from hashldl._rows.chunks import row_slices
+from hashldl._rows.sums import add_up
 from hashldl.ldl.base import LDLEstimator, softmax
 
 _CHUNK_VALUES = 1 << 18

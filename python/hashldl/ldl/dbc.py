@@ -2,9 +2,9 @@
 
 from typing import Literal
 
-from hashldl._threads import thread_count
-from hashldl._types import Array, Codes, Seed
-from hashldl._validation import owned
+from hashldl._base.threads import thread_count
+from hashldl._base.types import Array, Codes, Seed
+from hashldl._base.validation import owned
 from hashldl.hashing.dbc import DBCLearner
 from hashldl.hashing.hyperplanes import ReducedHyperplanes
 from hashldl.ldl.averaging import CodeAverager

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from hashldl._threads import thread_count
-from hashldl._types import Array, Codes, MatrixLike
-from hashldl._validation import check_integer
+from hashldl._base.threads import thread_count
+from hashldl._base.types import Array, Codes, MatrixLike
+from hashldl._base.validation import check_integer
 from hashldl.ldl.averaging import CodeAverager
 from hashldl.ldl.base import NeighborsLDL
 

@@ -6,9 +6,9 @@ from typing import Any, Self
 import numpy as np
 
 from hashldl import _core
-from hashldl._chunks import row_slices
-from hashldl._storage import Storable
-from hashldl._types import Array
+from hashldl._base.types import Array
+from hashldl._rows.chunks import row_slices
+from hashldl._saving.storage import Storable
 from hashldl.hashing.hyperplanes import Hyperplanes
 from hashldl.kernel_features import GaussianKernel
 

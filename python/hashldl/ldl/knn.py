@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from hashldl import _core
-from hashldl._chunks import as_floats, owned_rows, row_slices
-from hashldl._nearest import nearest_rows
-from hashldl._storage import Storable
-from hashldl._threads import thread_count
-from hashldl._types import Array, MatrixLike
-from hashldl._validation import check_integer, owned
+from hashldl._base.threads import thread_count
+from hashldl._base.types import Array, MatrixLike
+from hashldl._base.validation import check_integer, owned
+from hashldl._rows.chunks import as_floats, owned_rows, row_slices
+from hashldl._rows.nearest import nearest_rows
+from hashldl._saving.storage import Storable
 from hashldl.ldl.base import NeighborsLDL
 
 # Distances this close, in proportion, differ by rounding alone.

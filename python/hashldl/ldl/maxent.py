@@ -6,12 +6,12 @@ from typing import Literal
 import numpy as np
 from scipy.optimize import minimize
 
-from hashldl._chunks import row_slices
-from hashldl._sums import add_up
-from hashldl._threads import one_blas_thread, parallel_map, thread_count
-from hashldl._types import Array
-from hashldl._validation import check_choice, check_integer, check_number
-from hashldl.ldl._whitening import Whitening, check_penalty, whiten
+from hashldl._base.threads import one_blas_thread, parallel_map, thread_count
+from hashldl._base.types import Array
+from hashldl._base.validation import check_choice, check_integer, check_number
+from hashldl._linalg.whitening import Whitening, check_penalty, whiten
+from hashldl._rows.chunks import row_slices
+from hashldl._rows.sums import add_up
 from hashldl.ldl.base import LDLEstimator, softmax
 
 _CHUNK_VALUES = 1 << 20

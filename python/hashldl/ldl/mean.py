@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from hashldl._types import Array
+from hashldl._base.types import Array
 from hashldl.ldl.base import LDLEstimator
 
 

@@ -5,10 +5,10 @@ from typing import Literal
 import numpy as np
 from scipy.special import log_expit, logit
 
-from hashldl._estimator import generator
-from hashldl._threads import one_blas_thread, thread_count
-from hashldl._types import Array, Seed
-from hashldl._validation import check_integer, check_number
+from hashldl._base.estimator import generator
+from hashldl._base.threads import one_blas_thread, thread_count
+from hashldl._base.types import Array, Seed
+from hashldl._base.validation import check_integer, check_number
 from hashldl.ldl._kernel_ridge import choose_anchors, fit_ridge
 from hashldl.ldl._views import standard_view, tune
 from hashldl.ldl.base import LDLEstimator, softmax

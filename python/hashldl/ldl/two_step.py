@@ -4,12 +4,12 @@ from typing import Any, Literal
 
 import numpy as np
 
-from hashldl._chunks import row_slices
-from hashldl._estimator import generator
-from hashldl._parts import Spread
-from hashldl._threads import one_blas_thread, parallel_map, thread_count
-from hashldl._types import Array, Codes, MatrixLike, Seed
-from hashldl._validation import check_n_bits
+from hashldl._base.estimator import generator
+from hashldl._base.threads import one_blas_thread, parallel_map, thread_count
+from hashldl._base.types import Array, Codes, MatrixLike, Seed
+from hashldl._base.validation import check_n_bits
+from hashldl._rows.chunks import row_slices
+from hashldl._rows.parts import Spread
 from hashldl.hashing.hyperplanes import Hyperplanes
 from hashldl.ldl._kernel_ridge import choose_anchors, count_anchors, fit_ridge
 from hashldl.ldl._pooling import fit_weights, pool

@@ -4,11 +4,11 @@ from typing import Literal
 
 import numpy as np
 
-from hashldl._limits import MAX_FEATURES, check_count
-from hashldl._nearest import nearest_rows
-from hashldl._threads import thread_count
-from hashldl._types import Array, MatrixLike
-from hashldl._validation import check_choice, check_finite, check_integer
+from hashldl._base.limits import MAX_FEATURES, check_count
+from hashldl._base.threads import thread_count
+from hashldl._base.types import Array, MatrixLike
+from hashldl._base.validation import check_choice, check_finite, check_integer
+from hashldl._rows.nearest import nearest_rows
 
 
 def _as_vectors(values: MatrixLike, name: str) -> Array:

@@ -5,9 +5,9 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
-from hashldl._chunks import row_slices
-from hashldl._types import Array, Codes, MatrixLike
-from hashldl._validation import check_choice, check_integer
+from hashldl._base.types import Array, Codes, MatrixLike
+from hashldl._base.validation import check_choice, check_integer
+from hashldl._rows.chunks import row_slices
 from hashldl.codes import check_codes
 
 Divisor: TypeAlias = Literal["relevant", "possible", "retrieved"]
@@ -194,7 +194,7 @@ def _relevant_by_id(relevant: MatrixLike, n_queries: int, n_rows: int) -> Iterat
 
 
 def _relevant_by_label(labels: Sequence[Any], n_queries: int, n_rows: int) -> Iterator[Array]:
-    from hashldl._labels import shared_label_indicators
+    from hashldl._base.labels import shared_label_indicators
 
     of_base, of_queries = shared_label_indicators(*labels)
     if (of_base.shape[0], of_queries.shape[0]) != (n_rows, n_queries):

@@ -1,0 +1,84 @@
+#include "kernels/vectors/measures.hpp"
+
+#include <math.h>
+
+#include "simd/lanes.hpp"
+
+namespace hashldl::HASHLDL_LEVEL {
+namespace {
+
+HASHLDL_INLINE double value_of(uint8_t value) { return int32_t{value}; }
+HASHLDL_INLINE double value_of(float value) { return value; }
+HASHLDL_INLINE double value_of(double value) { return value; }
+
+// A finite float16: moved into place, its exponent is short by the difference of the two biases.
+HASHLDL_INLINE double value_of(uint16_t half) {
+  const uint32_t bits = uint32_t(half & 0x8000) << 16 | uint32_t(half & 0x7FFF) << 13;
+  float value;
+  std::memcpy(&value, &bits, sizeof value);
+  return value * 0x1p112f;
+}
+
+constexpr struct Step {
+  double values[64] = {};
+  constexpr Step() {
+    for (size_t i = 32; i < 64; ++i) values[i] = 1;
+  }
+} kStep;
+
+// The sums are the same on every level, and so is the order of additions.
+template <size_t Sums = 32, class Stored, class Term>
+HASHLDL_INLINE double sum_over(const double* query, const Stored* vector, size_t n, Term term) {
+  if constexpr (Sums > 1) {
+    if (n < Sums) return sum_over<(Sums > 8 ? 8 : 1)>(query, vector, n, term);
+  }
+  double sums[Sums] = {};
+  for (size_t j = 0; j + Sums <= n; j += Sums) {
+    for (size_t i = 0; i < Sums; ++i) sums[i] += term(query[j + i], value_of(vector[j + i]));
+  }
+  if (n % Sums) {
+    // A ragged end would push the sums out of their registers, so it overlaps what came before.
+    const double* fresh = kStep.values + 32 - Sums + n % Sums;
+    query += n - Sums, vector += n - Sums;
+    for (size_t i = 0; i < Sums; ++i) sums[i] += fresh[i] * term(query[i], value_of(vector[i]));
+  }
+  HASHLDL_UNROLL
+  for (size_t half = Sums / 2; half; half /= 2) {
+    for (size_t i = 0; i < half; ++i) sums[i] += sums[i + half];
+  }
+  return sums[0];
+}
+
+template <class Stored, VectorMetric Metric>
+double distance(const double* query, const void* stored, size_t n) {
+  const auto* vector = static_cast<const Stored*>(stored);
+  if constexpr (Metric == VectorMetric::kEuclidean) {
+    return sum_over(query, vector, n, [](double q, double x) { return (q - x) * (q - x); });
+  } else {
+    const double dot = sum_over(query, vector, n, [](double q, double x) { return q * x; });
+    if constexpr (Metric == VectorMetric::kInnerProduct) return -dot;
+    const double square = sum_over(query, vector, n, [](double, double x) { return x * x; });
+    if (square == 0) return 1 + 0 * dot;
+    return square < INFINITY ? 1 - smaller(dot / sqrt(square), 1.0) : NAN;
+  }
+}
+
+template <class Stored>
+Measure measure_as(VectorMetric metric) {
+  if (metric == VectorMetric::kEuclidean) return distance<Stored, VectorMetric::kEuclidean>;
+  if (metric == VectorMetric::kCosine) return distance<Stored, VectorMetric::kCosine>;
+  return distance<Stored, VectorMetric::kInnerProduct>;
+}
+
+Measure measure(VectorMetric metric, Element element) {
+  if (element == Element::kUint8) return measure_as<uint8_t>(metric);
+  if (element == Element::kFloat16) return measure_as<uint16_t>(metric);
+  if (element == Element::kFloat32) return measure_as<float>(metric);
+  return measure_as<double>(metric);
+}
+
+}  // namespace
+
+const MeasureKernels measure_kernels{measure};
+
+}  // namespace hashldl::HASHLDL_LEVEL

@@ -1,0 +1,33 @@
+// Rows of features as they lie in a caller's array.
+#pragma once
+
+#include <cstddef>
+
+#include "simd/dispatch.hpp"
+
+namespace hashldl {
+
+// Float32 or float64 features, and optionally each row's label distribution.
+struct Rows {
+  const void* features;
+  bool is_double;
+  const double* labels;
+  size_t n_rows;
+  // In Fortran order, which DataFrames have, the values from one column to the next. Other kernels
+  // take only C order, where it is 0.
+  size_t column_step = 0;
+};
+
+struct RowKernels {
+  // Copies `count` Fortran-ordered rows to C order.
+  void (*to_c_order)(const Rows& rows, size_t first, size_t count, size_t n_features, void* out);
+  // Adds the rows, in order, to `sum`.
+  void (*add_up)(const double* const* rows, size_t count, size_t width, double* sum);
+  // Of `count` values that lie together from `first` on. It is NaN if any is.
+  double (*largest_magnitude)(const Rows& rows, size_t first, size_t count);
+  // Tells whether no value is negative or NaN, and each row sums to 1.
+  bool (*are_distributions)(const double* rows, size_t count, size_t width, double tolerance);
+};
+HASHLDL_KERNEL_TABLE(RowKernels, row_kernels)
+
+}  // namespace hashldl

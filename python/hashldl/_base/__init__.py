@@ -1,0 +1,1 @@
+"""What every package builds on: the estimator base, validation, limits, threads and progress."""

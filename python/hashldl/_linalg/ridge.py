@@ -1,0 +1,38 @@
+"""Choosing a ridge penalty from sums alone, whatever the features' units."""
+
+import numpy as np
+
+from hashldl._base.types import Array
+
+_STRENGTHS = np.logspace(-9, 2, 45)[:, None]
+
+
+def best_strength(
+    gram: Array, cross: Array, target_square_sum: float, n_rows: int, penalty: Array
+) -> tuple[float, Array]:
+    root = np.sqrt(penalty)
+    eigenvalues, vectors = np.linalg.eigh(gram / root / root[:, None])
+    eigenvalues = eigenvalues.clip(0)
+    ridges = _STRENGTHS * (eigenvalues[-1] or 1)
+    energy = np.square(vectors.T @ (cross / root[:, None])).sum(axis=1)
+    explained = (energy * (eigenvalues + 2 * ridges) / (eigenvalues + ridges) ** 2).sum(axis=1)
+    freedom = n_rows - 1 - (eigenvalues / (eigenvalues + ridges)).sum(axis=1)
+    # Near interpolation the score is 0 / 0, and tells nothing.
+    usable = freedom >= min(0.05 * n_rows, freedom[-1])
+    errors = np.where(usable, (target_square_sum - explained) / freedom.clip(1e-9) ** 2, np.inf)
+    return errors.min(), ridges[errors.argmin()] * penalty
+
+
+def choose_penalty(
+    gram: Array, cross: Array, target_square_sum: float, n_rows: int, scale: Array
+) -> Array:
+    """Return the ridge penalty of each column, by generalised cross-validation.
+
+    `gram` is XᵀX and `cross` is XᵀY, for centred Y and centred X whose columns were multiplied by
+    `scale`. The penalty is equal either in the user's units, which suits embeddings and pixels, or
+    in standard deviations, which suits columns of mixed units.
+    """
+    variances = np.diag(gram)
+    shapes = [np.square((scale / scale.min()).clip(max=1e100)), np.where(variances, variances, 1)]
+    scored = [best_strength(gram, cross, target_square_sum, n_rows, shape) for shape in shapes]
+    return min(scored, key=lambda candidate: candidate[0])[1]

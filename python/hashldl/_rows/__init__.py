@@ -1,0 +1,1 @@
+"""Rows of features, whether dense, sparse or in parts on a cluster."""
