@@ -38,9 +38,8 @@ bool pack_as(const Scalar* values, size_t n_rows, size_t n_bits, uint64_t* codes
 }
 
 bool pack(const Rows& rows, size_t n_bits, uint64_t* codes) {
-  return rows.is_double
-             ? pack_as(static_cast<const double*>(rows.features), rows.n_rows, n_bits, codes)
-             : pack_as(static_cast<const float*>(rows.features), rows.n_rows, n_bits, codes);
+  return with_features(rows, 0,
+                       [&](auto values) { return pack_as(values, rows.n_rows, n_bits, codes); });
 }
 
 HASHLDL_INLINE void unpack_word(uint64_t word, uint8_t* bits) {

@@ -25,15 +25,6 @@ void summarise_as(const Scalar* __restrict row, size_t count, size_t n_features,
   }
 }
 
-template <class Visit>
-void with_features(const Rows& rows, size_t offset, const Visit& visit) {
-  if (rows.is_double) {
-    visit(static_cast<const double*>(rows.features) + offset);
-  } else {
-    visit(static_cast<const float*>(rows.features) + offset);
-  }
-}
-
 void summarise(const Rows& rows, size_t n_features, double* sum, double* minimum, double* maximum) {
   with_features(rows, 0, [&](const auto* row) {
     summarise_as(row, rows.n_rows, n_features, sum, minimum, maximum);

@@ -10,7 +10,8 @@ constexpr size_t kColumnsAhead = 16;
 
 template <class Scalar>
 void to_c_order_as(const Scalar* columns, size_t step, size_t count, size_t n_features,
-                   Scalar* out) {
+                   void* copy) {
+  Scalar* out = static_cast<Scalar*>(copy);
   constexpr size_t kSide = kRegisterBytes / sizeof(Scalar);
   using Square = Eigen::Matrix<Scalar, kSide, kSide>;
   using Stride = Eigen::OuterStride<>;
@@ -35,13 +36,9 @@ void to_c_order_as(const Scalar* columns, size_t step, size_t count, size_t n_fe
 }
 
 void to_c_order(const Rows& rows, size_t first, size_t count, size_t n_features, void* out) {
-  if (rows.is_double) {
-    to_c_order_as(static_cast<const double*>(rows.features) + first, rows.column_step, count,
-                  n_features, static_cast<double*>(out));
-  } else {
-    to_c_order_as(static_cast<const float*>(rows.features) + first, rows.column_step, count,
-                  n_features, static_cast<float*>(out));
-  }
+  with_features(rows, first, [&](auto columns) {
+    to_c_order_as(columns, rows.column_step, count, n_features, out);
+  });
 }
 
 // Takes the widest band of columns that registers hold, and then narrower ones.
@@ -77,9 +74,8 @@ Scalar largest_magnitude(const Scalar* values, size_t count) {
 }
 
 double largest_of(const Rows& rows, size_t first, size_t count) {
-  if (rows.is_double)
-    return largest_magnitude(static_cast<const double*>(rows.features) + first, count);
-  return largest_magnitude(static_cast<const float*>(rows.features) + first, count);
+  return with_features(rows, first,
+                       [&](auto values) { return double(largest_magnitude(values, count)); });
 }
 
 bool are_distributions(const double* rows, size_t count, size_t width, double tolerance) {

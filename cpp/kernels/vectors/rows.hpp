@@ -18,6 +18,14 @@ struct Rows {
   size_t column_step = 0;
 };
 
+// Returns visit(values), for a float or double pointer to the features from `offset` on. It is
+// static so that each level's kernels keep their own copy.
+template <class Visit>
+static auto with_features(const Rows& rows, size_t offset, const Visit& visit) {
+  if (rows.is_double) return visit(static_cast<const double*>(rows.features) + offset);
+  return visit(static_cast<const float*>(rows.features) + offset);
+}
+
 struct RowKernels {
   // Copies `count` Fortran-ordered rows to C order.
   void (*to_c_order)(const Rows& rows, size_t first, size_t count, size_t n_features, void* out);
