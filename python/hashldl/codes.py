@@ -9,9 +9,9 @@ from typing import Literal, TypeAlias
 import numpy as np
 
 from hashldl import _core
+from hashldl._base.matrices import float_chunks, is_readable
 from hashldl._base.types import Array, Codes, MatrixLike
 from hashldl._base.validation import check_choice, check_finite, check_n_bits
-from hashldl._rows.chunks import float_chunks, is_readable
 
 __all__ = ["from_bytes", "pack", "to_bytes", "unpack"]
 
@@ -104,7 +104,8 @@ def unpack(codes: MatrixLike, n_bits: int) -> Array:
     >>> unpack(pack([[1, 0, 1]]), 3)
     array([[ True, False,  True]])
     """
-    return _core.unpack(check_codes(codes, check_n_bits(n_bits)), n_bits)
+    data = check_codes(codes, check_n_bits(n_bits)).view(_BYTE)
+    return np.unpackbits(data, axis=1, count=n_bits, bitorder="little").view(bool)
 
 
 def from_bytes(

@@ -6,38 +6,21 @@ from typing import Any, Self
 import numpy as np
 
 from hashldl import _core
+from hashldl._base.matrices import as_floats, row_slices
 from hashldl._base.threads import for_each
 from hashldl._base.types import Array
 from hashldl._base.validation import check_finite, check_number
 from hashldl._linalg.centring import Centring
-from hashldl._rows.chunks import as_floats, row_slices
+from hashldl._rows.sampling import find_inliers
 from hashldl._saving.storage import Storable
 
 MAX_ANCHORS = 4096
 
 # Coordinates are clipped here, in the kernel's units, so that their squares fit in float32.
 _FARTHEST = 1e14
-# A row this many times as far out as the 90th percentile is an outlier.
-_OUTLIER_FACTOR = 4
 _CHUNK_VALUES = 1 << 19
 _MIN_CHUNK_ROWS = 256
 _ALL = slice(None)
-
-
-def _find_inliers(rows: Array) -> tuple[Array, float]:
-    """Return which rows are not far outside the rest, and their reach from the median."""
-    few = np.sort(rows[:: max(1, len(rows) // 64)], axis=0)
-    with np.errstate(over="ignore", invalid="ignore"):
-        offsets = np.subtract(rows, few[len(few) // 2], dtype=np.float64)
-        reach = np.maximum(offsets.max(axis=1), -offsets.min(axis=1))
-        usable = np.isfinite(reach) & (reach > 0)
-        if not usable.any():
-            return reach == 0, 0.0
-        unit = np.quantile(reach[usable], 0.5, method="lower")
-        offsets /= unit
-        distances = np.sqrt(np.einsum("ij,ij->i", offsets, offsets))
-    inliers = distances <= _OUTLIER_FACTOR * np.quantile(distances[usable], 0.9, method="lower")
-    return inliers, float(distances[inliers].max() * unit)
 
 
 def typical_points(rows: Array, column_weights: Array | None = None) -> tuple[Centring, Array]:
@@ -45,7 +28,8 @@ def typical_points(rows: Array, column_weights: Array | None = None) -> tuple[Ce
 
     The centring keeps distances in proportion, after the columns are multiplied by any weights.
     """
-    inliers, reach = _find_inliers(rows if column_weights is None else rows * column_weights)
+    weighted = rows if column_weights is None else rows * column_weights
+    inliers, reach = find_inliers(weighted, factor=4, quantile=0.9)
     points = np.array(rows if inliers.all() else rows[inliers], np.float64, order="C")
     first = points[0].copy()
     points -= first  # This leaves a constant column exactly 0, which its mean would not.

@@ -66,12 +66,12 @@ def test_hashers_fit_and_encode_lazily(client, hasher):
 
 
 def test_parts_are_spread_evenly_with_their_labels(client):
-    from hashldl.distributed.parts import Parts
+    from hashldl.distributed.futures import PartFutures
 
     def homes(values):
-        parts = Parts.of(chunked(values, 500))
-        dask_distributed.wait(parts._futures)
-        return [client.who_has([future])[future.key][0] for future in parts._futures]
+        parts = PartFutures.of(chunked(values, 500))
+        dask_distributed.wait(parts.futures)
+        return [client.who_has([future])[future.key][0] for future in parts.futures]
 
     client.run(lambda: hashldl.distributed and None)
     assert homes(X + 1) == homes(D + 1) == np.repeat(sorted(client.nthreads()), 6).tolist()

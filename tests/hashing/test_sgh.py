@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from sklearn.datasets import load_digits
 
 from hashldl import LSH, SGH, _core, codes, metrics
-from hashldl.hashing import _sequential
+from hashldl._linalg import sequential
 from reference import sgh as reference
 from samples import labelled_rows
 
@@ -25,7 +25,7 @@ def mean_precision(packed, X):
 
 
 def learn(K, P, n_bits, ridge=1e-6, n_refinements=1):
-    mean, weights = _sequential.learn_bits(
+    mean, weights = sequential.learn_bits(
         lambda rows: (K[rows].copy(), P[rows]),
         len(K),
         n_bits=n_bits,
@@ -78,7 +78,7 @@ def test_int8_storage_fits_the_similarity_as_well_as_floats(kernel, monkeypatch,
     X = np.random.default_rng(0).standard_normal((3000, n_features))
     X *= np.geomspace(8, 1, n_features)
     floats = SGH(6, n_anchors=50, random_state=0).fit(X).project(X)
-    monkeypatch.setattr(_sequential, "_MAX_FLOAT_VALUES", 0)
+    monkeypatch.setattr(sequential, "_MAX_FLOAT_VALUES", 0)
     rounded = SGH(6, n_anchors=50, random_state=0).fit(X).project(X)
     assert not np.array_equal(rounded, floats)
 
@@ -118,7 +118,7 @@ def test_lanczos_finds_the_top_eigenvector_among_larger_negative_ones(size):
     random = np.random.default_rng(size)
     axes = np.linalg.qr(random.standard_normal((size, size)))[0]
     matrix = axes * np.linspace(1, -50, size) @ axes.T
-    found = _sequential.top_eigenvector(matrix, random.standard_normal(size), 1e-9)
+    found = sequential.top_eigenvector(matrix, random.standard_normal(size), 1e-9)
     assert abs(found @ axes[:, 0]) == pytest.approx(1)
 
 

@@ -7,6 +7,7 @@ from scipy.special import softmax
 from sklearn.ensemble import ExtraTreesRegressor
 
 from hashldl import MaxEntLDL, TwoStepLDL, metrics
+from hashldl._rows.training_set import TrainingSet
 from hashldl.ldl import _kernel_ridge
 from hashldl.ldl._views import View, relevance, standard_view
 from reference.regression import exact_ridge, nystroem_ridge
@@ -16,7 +17,7 @@ from samples import labelled_rows
 def solve(X, D, n_anchors, ridge=0.3):
     anchors = np.random.default_rng(0).permutation(len(X))[:n_anchors]
     kernel, targets = View().kernel(X[anchors]), (D - D.mean(axis=0)).astype(np.float32)
-    solver = _kernel_ridge.fit_ridge(kernel, anchors, X, targets, ridge, 1, False)
+    solver = _kernel_ridge.fit_ridge(kernel, anchors, TrainingSet(X), targets, ridge, 1, False)
     return solver, kernel.values(X).astype(float), anchors, targets
 
 

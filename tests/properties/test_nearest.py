@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
 
 from hashldl import KNeighborsLDL, metrics
-from hashldl._rows import chunks
+from hashldl._base import matrices
 from strategies import row_counts, seeds
 
 SHAPES = {
@@ -60,7 +60,7 @@ def test_a_misleading_pilot_changes_nothing(kernel, n_jobs):
 
 
 def test_converted_chunks_merge_with_ties_in_row_order(monkeypatch):
-    monkeypatch.setattr(chunks, "CHUNK_VALUES", 1)
+    monkeypatch.setattr(matrices, "CHUNK_VALUES", 1)
     base = np.random.default_rng(0).integers(0, 9, (5000, 3), np.uint8)
     expected = cdist(base[:2100], base, "sqeuclidean").argsort(axis=1, kind="stable")[:, :20]
     assert_array_equal(metrics.exact_neighbors(base, base[:2100], 20), expected)

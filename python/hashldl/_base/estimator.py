@@ -8,16 +8,14 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import validate_data
 
+import hashldl
 from hashldl._base.limits import MAX_FEATURES, MAX_LABELS, check_count
+from hashldl._base.matrices import is_sparse
 from hashldl._base.types import Array, MatrixLike, PathLike, Seed
 from hashldl._base.validation import check_finite, check_integer
-from hashldl._rows.chunks import is_sparse
-from hashldl._rows.parts import Spread
 from hashldl._rows.sparse import as_sparse_rows
+from hashldl._rows.training_set import TrainingSet
 from hashldl._saving.storage import Saveable
-
-# These, and their subclasses, reach X only through the shared passes, which take sparse rows.
-_SPARSE_ESTIMATORS = ("DBCLDL", "DBCHash", "LSH", "PCAH", "ITQ", "TrainingMeanLDL")
 
 
 def generator(random_state: Seed) -> np.random.Generator:
@@ -29,6 +27,12 @@ def generator(random_state: Seed) -> np.random.Generator:
     return np.random.default_rng(check_random_state(random_state).randint(2**31, size=4))
 
 
+def classes_that(ability: str) -> str:
+    """Name the public classes that set this class attribute, for a message."""
+    names = (name for name in hashldl.__all__ if name[0].isupper())
+    return ", ".join(name for name in names if getattr(getattr(hashldl, name), ability, False))
+
+
 def _is_fitted_name(name: str) -> bool:
     return name.endswith("_") and not name.startswith("_")
 
@@ -36,10 +40,15 @@ def _is_fitted_name(name: str) -> bool:
 class Estimator(BaseEstimator, Saveable):
     """Base of all estimators.
 
-    A subclass implements `_fit`. Its parameters and its attributes with a trailing underscore are
+    A subclass implements `_learn`, or `_fit` if it needs only plain arrays.
+
+    Its parameters and its attributes with a trailing underscore are
     what a file holds, so their names are part of the file format.
     """
 
+    takes_sparse: ClassVar[bool] = False
+    # Set where `_learn` reads features only through its TrainingSet's methods.
+    fits_on_cluster: ClassVar[bool] = False
     # Set where the subclass's own pass over X rejects NaN and infinity, which saves a pass.
     _finds_nonfinite: ClassVar[bool] = False
 
@@ -48,15 +57,36 @@ class Estimator(BaseEstimator, Saveable):
 
     def _fit(self, X: Array, target: Any) -> None:
         """Set the fitted attributes. X is a checked numeric matrix of any type and layout."""
+        self._learn(TrainingSet(X))
+
+    def _learn(self, data: TrainingSet) -> None:
+        """Set the fitted attributes. The rows may be the caller's own: copy what is kept."""
         raise TypeError(f"{type(self).__name__} is a base class")
+
+    def _record_shape(self, data: TrainingSet) -> None:
+        self.n_features_in_ = data.shape[1]
 
     def _fit_atomically(self, X: MatrixLike, target: Any) -> Self:
         """Fit a copy and adopt its state, so that an error or Ctrl-C changes nothing."""
-        draft = object.__new__(type(self))
-        draft.__dict__ = {k: v for k, v in vars(self).items() if not _is_fitted_name(k)}
+        draft: Self = self._unfitted_copy()
         draft._fit(draft._check_features(X, fitting=True), target)
         self.__dict__ = draft.__dict__
         return self
+
+    def fit_training_set(self, data: TrainingSet) -> Self:
+        """@private Like `fit`, for rows whose types and distributions are checked already."""
+        if not self._finds_nonfinite:
+            data.check_finite()
+        draft: Self = self._unfitted_copy()
+        draft._record_shape(data)
+        draft._learn(data)
+        self.__dict__ = draft.__dict__
+        return self
+
+    def _unfitted_copy(self) -> Self:
+        draft = object.__new__(type(self))
+        draft.__dict__ = {k: v for k, v in vars(self).items() if not _is_fitted_name(k)}
+        return draft
 
     def _check_fitted(self) -> None:
         if not hasattr(self, "n_features_in_"):
@@ -65,18 +95,16 @@ class Estimator(BaseEstimator, Saveable):
     def _check_features(self, X: MatrixLike, *, fitting: bool = False) -> Array:
         if not fitting:
             self._check_fitted()
-        elif isinstance(X, Spread):
-            self.n_features_in_ = X.shape[1]
-            rows: Any = X  # It stands in for an array in the passes that take one.
-            if not self._finds_nonfinite:
-                check_finite(rows)
-            return rows
-        if type(X) is not np.ndarray and is_sparse(X):
-            return self._check_sparse_features(X, fitting)
+        sparse = is_sparse(X)
+        if sparse and not self.takes_sparse:
+            raise TypeError(
+                f"{type(self).__name__} does not take sparse features; convert them with "
+                f"X.toarray(), or use one of: {classes_that('takes_sparse')}"
+            )
         # scikit-learn's checks take longer than encoding a row does.
         is_plain = (
             not fitting
-            and type(X) is np.ndarray
+            and (sparse or type(X) is np.ndarray)
             and X.shape[1:] == (self.n_features_in_,)
             and X.dtype.kind in "fiub"
             and not hasattr(self, "feature_names_in_")
@@ -87,26 +115,6 @@ class Estimator(BaseEstimator, Saveable):
             if len(getattr(X, "shape", ())) == 2:
                 check_count(X.shape[1], MAX_FEATURES, "features", "X")
             X = validate_data(
-                self, X, reset=fitting, ensure_all_finite=False, ensure_min_samples=int(fitting)
-            )
-            if X.dtype.kind not in "fiub":
-                X = X.astype(np.float64)
-        if not self._finds_nonfinite:
-            check_finite(X)
-        return X
-
-    def _takes_sparse(self) -> bool:
-        return any(cls.__name__ in _SPARSE_ESTIMATORS for cls in type(self).__mro__)
-
-    def _check_sparse_features(self, X: MatrixLike, fitting: bool) -> Any:
-        if not self._takes_sparse():
-            raise TypeError(
-                f"{type(self).__name__} does not take sparse features; convert them with "
-                f"X.toarray(), or use one of: {', '.join(_SPARSE_ESTIMATORS[:-1])}"
-            )
-        check_count(X.shape[-1], MAX_FEATURES, "features", "X")
-        if fitting or X.shape[1:] != (self.n_features_in_,) or hasattr(self, "feature_names_in_"):
-            X = validate_data(
                 self,
                 X,
                 reset=fitting,
@@ -114,14 +122,17 @@ class Estimator(BaseEstimator, Saveable):
                 ensure_all_finite=False,
                 ensure_min_samples=int(fitting),
             )
-        X = as_sparse_rows(X)
+            if X.dtype.kind not in "fiub":
+                X = X.astype(np.float64)
+        if sparse:
+            X = as_sparse_rows(X)
         if not self._finds_nonfinite:
             check_finite(X)
         return X
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = self._takes_sparse()
+        tags.input_tags.sparse = self.takes_sparse
         return tags
 
     def _state(self) -> dict[str, Any]:

@@ -47,26 +47,26 @@ def _blas_libraries() -> list[Any]:
 
 # BLAS's thread count belongs to the whole process. The last limit to end restores the user's.
 _limit_lock = threading.RLock()
-_limits: list[object] = []
+_n_limits = 0
 _users_counts: list[int] = []
 
 
 @contextmanager
 def one_blas_thread() -> Iterator[None]:
     """Limit BLAS, whose idle threads would otherwise spin on the cores that our passes need."""
-    this = object()
+    global _n_limits
     with _limit_lock:
-        if not _limits:
+        if _n_limits == 0:
             _users_counts[:] = [library.get_num_threads() for library in _blas_libraries()]
             for library in _blas_libraries():
                 library.set_num_threads(1)
-        _limits.append(this)
+        _n_limits += 1
     try:
         yield
     finally:
         with _limit_lock:
-            _limits.remove(this)
-            if not _limits:
+            _n_limits -= 1
+            if _n_limits == 0:
                 for library, count in zip(_blas_libraries(), _users_counts, strict=True):
                     library.set_num_threads(count)
 

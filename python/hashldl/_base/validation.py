@@ -9,10 +9,10 @@ import numpy as np
 
 from hashldl import _core
 from hashldl._base.limits import MAX_LABELS, check_count, check_result_size
+from hashldl._base.matrices import is_sparse, row_slices
 from hashldl._base.types import Array, MatrixLike
-from hashldl._rows.chunks import is_readable, is_sparse, row_slices
-from hashldl._rows.parts import Spread, combined
 
+_EXACT = 1e-12
 _ROUNDING_STEP = 0.01
 _SUM_TOLERANCE = 0.01
 # However many labels were rounded, a sum this far from 1 is not a distribution.
@@ -38,9 +38,7 @@ class RowError(ValueError):
 
 
 def check_integer(name: str, value: Any, low: int = 1, high: int | None = None) -> int:
-    if type(value) is not int and (
-        isinstance(value, bool) or not isinstance(value, (int, np.integer))
-    ):
+    if isinstance(value, bool) or not isinstance(value, (int, np.integer)):
         raise TypeError(f"{name} must be an integer, not {value!r}")
     if value < low or (high is not None and value > high):
         allowed = f"at least {low:,}" if high is None else f"from {low:,} to {high:,}"
@@ -83,19 +81,9 @@ def _check_finite_sparse(matrix: Any, name: str) -> None:
         )
 
 
-def _check_finite_part(values: Array, name: str, n_threads: int) -> int:
-    check_finite(values, name)
-    return len(values)
-
-
 def check_finite(values: Array, name: str = "X") -> None:
     """Raise a ValueError that names the first row with NaN or infinity."""
-    if values.dtype.kind != "f" or (
-        is_readable(values) and _core.largest_magnitude(values) < math.inf
-    ):
-        return
-    if isinstance(values, Spread):
-        combined(values.apply(_check_finite_part, [name]))
+    if values.dtype.kind != "f":
         return
     if is_sparse(values):
         _check_finite_sparse(values, name)
@@ -131,11 +119,11 @@ def _as_label_matrix(D: MatrixLike, name: str) -> Array:
 
 def _row_sums(matrix: Array, name: str) -> Array:
     """Return the sums of rows that can be divided by them."""
-    if matrix.size and not (matrix.min() >= 0 and matrix.max() < np.inf):
-        check_finite(matrix, name)
-        row, column = np.argwhere(matrix < 0)[0]
-        raise RowError("", row, f" of {name} has a negative degree, {matrix[row, column]:g}")
     sums = np.einsum("ij->i", matrix)
+    if not sums.max(initial=0) < np.inf or matrix.min(initial=0) < 0:
+        check_finite(matrix, name)
+        for row, column in np.argwhere(matrix < 0)[:1]:
+            raise RowError("", row, f" of {name} has a negative degree, {matrix[row, column]:g}")
     if not sums.all():
         raise RowError("", np.argmin(sums), f" of {name} is all zeros, so it has no distribution")
     return sums
@@ -159,9 +147,9 @@ def check_distributions(D: MatrixLike, name: str = "D", n_rows: int | None = Non
     matrix = _as_label_matrix(D, name)
     if n_rows is not None and len(matrix) != n_rows:
         raise ValueError(f"X has {n_rows:,} rows, but {name} has {len(matrix):,}")
-    if _core.are_distributions(matrix, 1e-12):
-        return matrix
     sums = _row_sums(matrix, name)
+    if sums.min(initial=1) > 1 - _EXACT and sums.max(initial=1) < 1 + _EXACT:
+        return matrix
     errors = np.abs(sums - 1)
     suspects = np.flatnonzero(errors > _SUM_TOLERANCE)
     steps = matrix[suspects] / _ROUNDING_STEP

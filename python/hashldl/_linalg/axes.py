@@ -1,24 +1,19 @@
-"""Linear algebra that several hashers share."""
+"""Principal axes, eigenvectors and orthonormal matrices."""
 
 import numpy as np
 from scipy.linalg import lapack
 
+from hashldl._base.matrices import as_floats, row_slices
 from hashldl._base.progress import track
 from hashldl._base.threads import one_blas_thread
 from hashldl._base.types import Array
 from hashldl._linalg.centring import Centring, find_centring, gram_matrix
 from hashldl._linalg.wide import lacks_small_gram, leading_axes
-from hashldl._rows.chunks import as_floats, row_slices
-from hashldl.hashing.hyperplanes import Hyperplanes
+from hashldl._rows.training_set import TrainingSet
 
 # Below this share of the first component's variance, a component is rounding error.
 _NEGLIGIBLE_VARIANCE = 1e-12
 _PROGRESS_ROWS = 1 << 16
-
-
-def through_mean(centring: Centring, normals: Array) -> Hyperplanes:
-    """Return hyperplanes that pass through the mean."""
-    return Hyperplanes(*centring, np.vstack([normals, np.zeros(normals.shape[1])]))
 
 
 def nearest_orthonormal(matrix: Array) -> Array:
@@ -39,22 +34,22 @@ def _feature_gram(centring: Centring, X: Array, n_threads: int, verbose: bool) -
     """Return XᵀX for the centred rows."""
     expander, gram = centring.expander(), np.zeros((X.shape[1],) * 2)
     for rows in track(row_slices(len(X), 1, _PROGRESS_ROWS), "Covariance", verbose):
-        gram += gram_matrix(expander, X[rows], None, n_threads, single=True)[:-1, :-1]
+        gram += gram_matrix(expander, TrainingSet(X[rows]), n_threads, single=True)[:-1, :-1]
     return gram
 
 
 def principal_axes(
-    X: Array, count: int, n_threads: int, verbose: bool
+    data: TrainingSet, count: int, n_threads: int, verbose: bool
 ) -> tuple[Centring, Array, Array]:
     """Return the centring, and up to `count` axes as columns with their variances, largest first.
 
     Axes along which the rows do not vary are left out, but for the first.
     """
-    centring = find_centring(X, n_threads).uniform()
+    X, centring = data.features, find_centring(data, n_threads).uniform()
     n_rows, n_features = X.shape
     count = min(count, n_rows, n_features)
     with one_blas_thread():
-        if lacks_small_gram(X):
+        if lacks_small_gram(data):
             squares, axes = leading_axes(X, centring, count, n_threads, verbose)
         elif n_rows >= n_features:
             gram = _feature_gram(centring, X, n_threads, verbose)

@@ -7,12 +7,11 @@ import numpy as np
 
 from hashldl import _core
 from hashldl._base.limits import check_memory
+from hashldl._base.matrices import as_floats, float_chunks, row_slices
 from hashldl._base.threads import parallel_map
 from hashldl._base.types import Array
-from hashldl._base.validation import check_finite
-from hashldl._rows.chunks import as_floats, float_chunks, is_sparse, row_slices
-from hashldl._rows.parts import combined, per_part
-from hashldl._rows.sums import total_of
+from hashldl._linalg.summation import total_of
+from hashldl._rows.training_set import TrainingSet
 
 NO_LABELS = np.empty(0)
 _GRAM_ROWS = 2048
@@ -42,24 +41,25 @@ class Centring(NamedTuple):
         return Centring(self.mean, np.full_like(self.scale, self.scale.min()))
 
 
-def _summaries(X: Array, n_threads: int) -> Array:
+def _summaries(part: TrainingSet, n_threads: int) -> Array:
     """Return the sums, minima and maxima of the columns, for each chunk of rows."""
-    if is_sparse(X):
+    X = part.features
+    if part.is_sparse:
         from hashldl._rows.sparse import summarise_columns
 
         return summarise_columns(X)[None]
     return np.array([_core.summarise_columns(rows, n_threads) for _, rows in float_chunks(X)])
 
 
-def find_centring(X: Array, n_threads: int) -> Centring:
-    """Measure the columns of X in one pass, which also rejects NaN and infinity."""
-    parts = np.asarray(per_part(_summaries, X, n_threads=n_threads))
+def find_centring(data: TrainingSet, n_threads: int) -> Centring:
+    """Measure the features in one pass, which also rejects NaN and infinity."""
+    parts = data.gather(data.map(_summaries, n_threads=n_threads))
     with np.errstate(over="ignore", invalid="ignore"):
-        mean = parts[:, 0].sum(axis=0) / len(X)
+        mean = parts[:, 0].sum(axis=0) / len(data)
         lowest = parts[:, 1].min(axis=0)
         spread = parts[:, 2].max(axis=0) - lowest
     if not (np.isfinite(mean).all() and np.isfinite(spread).all()):
-        check_finite(X)
+        data.check_finite()
         raise ValueError("X has values so large that their sum overflows; scale them down")
     constant = spread == 0
     exponents = np.frexp(np.where(constant, spread.max(), spread))[1]
@@ -67,17 +67,18 @@ def find_centring(X: Array, n_threads: int) -> Centring:
 
 
 def gram_matrix(
-    expander: _core.Expander, X: Array, D: Array | None, n_threads: int, *, single: bool = False
+    expander: _core.Expander, data: TrainingSet, n_threads: int, *, single: bool = False
 ) -> Array:
     """Return ZᵀZ for the expanded rows Z. With `single`, each chunk's product is in float32."""
-    width = X.shape[1] + 1 + (0 if D is None else 2 * D.shape[1])
+    width = data.shape[1] + 1 + (0 if data.distributions is None else 2 * len(data.label_mean))
     check_memory(8 * width * width, f"the Gram matrix of {width:,} columns")
-    return combined(per_part(_gram_of_part, X, D, expander, single, n_threads=n_threads))
+    return data.reduce(data.map(_gram_of_part, expander, single, n_threads=n_threads))
 
 
 def _gram_of_part(
-    X: Array, D: Array | None, expander: _core.Expander, single: bool, n_threads: int
+    part: TrainingSet, expander: _core.Expander, single: bool, n_threads: int
 ) -> Array:
+    X, D = part.features, part.distributions
     if single:
         parts = (
             expander.gram32(chunk, None if D is None else D[rows], n_threads)
@@ -92,15 +93,13 @@ def _gram_of_part(
     return total_of(parallel_map(product, row_slices(len(X), 1, _GRAM_ROWS), n_threads))
 
 
-def adaptive_gram_matrix(
-    expander: _core.Expander, X: Array, D: Array | None, n_threads: int
-) -> Array:
+def adaptive_gram_matrix(expander: _core.Expander, data: TrainingSet, n_threads: int) -> Array:
     """Return `gram_matrix`, from float32 products where they are accurate enough to invert."""
-    if len(X) > 4 * _GRAM_ROWS:
-        gram = gram_matrix(expander, X, D, n_threads, single=True)
-        varying = np.flatnonzero(np.diag(gram)[: X.shape[1]])
+    if len(data) > 4 * _GRAM_ROWS:
+        gram = gram_matrix(expander, data, n_threads, single=True)
+        varying = np.flatnonzero(np.diag(gram)[: data.shape[1]])
         features = gram[np.ix_(varying, varying)]
         with suppress(np.linalg.LinAlgError):
             np.linalg.cholesky(features - _MIN_SINGLE_EIGENVALUE * np.diag(np.diag(features)))
             return gram
-    return gram_matrix(expander, X, D, n_threads)
+    return gram_matrix(expander, data, n_threads)

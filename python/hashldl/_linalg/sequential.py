@@ -12,12 +12,12 @@ import numpy as np
 import scipy.linalg
 
 from hashldl import _core
+from hashldl._base.matrices import row_slices
 from hashldl._base.progress import track
 from hashldl._base.threads import one_blas_thread, parallel_map
 from hashldl._base.types import Array
 from hashldl._linalg.axes import top_eigenvectors
-from hashldl._rows.chunks import row_slices
-from hashldl._rows.sums import add_up
+from hashldl._linalg.summation import add_up
 
 # Takes a slice or sorted row numbers. Returns those rows of K, which may be overwritten, and of P.
 RowReader: TypeAlias = Callable[[slice | Array], tuple[Array, Array]]

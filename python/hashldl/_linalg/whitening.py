@@ -4,13 +4,14 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from hashldl import _core
+from hashldl._base.matrices import as_floats, float_chunks
 from hashldl._base.types import Array
 from hashldl._base.validation import check_number
 from hashldl._linalg.centring import Centring, adaptive_gram_matrix, find_centring
 from hashldl._linalg.ridge import best_strength, choose_penalty
 from hashldl._linalg.wide import MAX_GRAM_FEATURES, lacks_small_gram
-from hashldl._rows.chunks import as_floats
-from hashldl.hashing.hyperplanes import Hyperplanes
+from hashldl._rows.training_set import TrainingSet
 
 # Rows are rounded to float32, so a ridge below this share of a column's squares fits noise.
 _MIN_RELATIVE_RIDGE = 1e-11
@@ -30,27 +31,27 @@ class Whitening(NamedTuple):
     rows: Array
     penalties: Array
 
-    def linear_map(self, weights: Array) -> Hyperplanes:
-        """Return the map from the features that equals ``rows @ weights``."""
-        return Hyperplanes(*self.centring, np.vstack([self.basis @ weights[:-1], weights[-1]]))
+    def on_features(self, weights: Array) -> Array:
+        """Return the weights on centred features and a 1 that give ``rows @ weights``."""
+        return np.vstack([self.basis @ weights[:-1], weights[-1]])
 
 
 def check_penalty(name: str, value: float | Literal["auto"]) -> float | None:
     return None if value == "auto" else check_number(name, value, allow_zero=True)
 
 
-def whiten(X: Array, D: Array, strength: float | None, n_threads: int) -> Whitening:
+def whiten(data: TrainingSet, strength: float | None, n_threads: int) -> Whitening:
     """Whiten X for a ridge of `strength` on standardised columns, or the best one for X -> D."""
+    X, D, label_mean = data.features, data.distributions, data.label_mean
     (n, m), c = X.shape, D.shape[1]
-    if lacks_small_gram(X):
+    if lacks_small_gram(data):
         raise ValueError(
             f"X has {n:,} rows and {m:,} features, but this method's limit for the smaller of the "
             f"two is {MAX_GRAM_FEATURES:,}; reduce the features, or use TwoStepLDL or DBCLDL"
         )
-    centring = find_centring(X, n_threads)
-    label_mean = np.einsum("ij->j", D) / n
+    centring = find_centring(data, n_threads)
     if m <= np.clip(2 * n, 256, MAX_GRAM_FEATURES):
-        sums = adaptive_gram_matrix(centring.expander(label_mean), X, D, n_threads)
+        sums = adaptive_gram_matrix(centring.expander(label_mean), data, n_threads)
         gram, cross = sums[:m, :m], sums[:m, m + 1 : m + 1 + c]
         span, squares = None, np.diag(gram)
     else:
@@ -75,7 +76,10 @@ def whiten(X: Array, D: Array, strength: float | None, n_threads: int) -> Whiten
 
     with_ones = np.pad(basis, (0, 1))
     with_ones[-1, -1] = 1
-    rows = Hyperplanes(*centring, with_ones).project(X, n_threads)
+    expander, panels = centring.expander(), _core.Weights(with_ones.astype(np.float32))
+    rows = np.empty((n, with_ones.shape[1]), np.float32)
+    for some, chunk in float_chunks(X):
+        rows[some] = expander.project(chunk, panels, n_threads)
     return Whitening(centring, basis, rows, np.append(penalties, 0))
 
 

@@ -6,19 +6,20 @@ from typing import Any
 import numpy as np
 
 from hashldl._base.limits import MAX_NARROW_FEATURES, check_memory
+from hashldl._base.matrices import is_sparse, row_slices
 from hashldl._base.progress import track
 from hashldl._base.threads import parallel_map
 from hashldl._base.types import Array
 from hashldl._linalg.centring import Centring, find_centring
+from hashldl._linalg.summation import total_of
 from hashldl._rows import sparse
-from hashldl._rows.chunks import is_sparse, row_slices
-from hashldl._rows.sums import total_of
+from hashldl._rows.training_set import TrainingSet
 
 MAX_GRAM_FEATURES = 8192
 
 # The products of dense rows with one another cost one pass for each of so many rows. They are
 # found at once if that is little, or else once as much has been spent on passes.
-_KERNEL_ROWS_PER_PASS, _FEWEST_PASSES, _MAX_KERNEL_ROWS = 160, 6, 4096
+_PRODUCT_ROWS_PER_PASS, _FEWEST_PASSES, _MAX_PRODUCT_ROWS = 160, 6, 4096
 _KEPT_VALUES = 1 << 26
 _BLOCK_VALUES = 1 << 22
 _POWER_STEPS = 5
@@ -33,16 +34,16 @@ _MIN_GAIN = 2e-3
 _NEGLIGIBLE = 1e-10
 
 
-def is_wide(X: Any) -> bool:
-    n_rows, n_features = X.shape
+def is_wide(data: TrainingSet) -> bool:
+    n_rows, n_features = data.shape
     if n_features <= MAX_NARROW_FEATURES:
         return False
-    return bool(is_sparse(X) or n_features > min(n_rows, MAX_GRAM_FEATURES))
+    return bool(data.is_sparse or n_features > min(n_rows, MAX_GRAM_FEATURES))
 
 
-def lacks_small_gram(X: Any) -> bool:
+def lacks_small_gram(data: TrainingSet) -> bool:
     """Tell whether neither XᵀX nor XXᵀ can be had cheaply."""
-    return is_wide(X) if is_sparse(X) else bool(min(X.shape) > MAX_GRAM_FEATURES)
+    return is_wide(data) if data.is_sparse else bool(min(data.shape) > MAX_GRAM_FEATURES)
 
 
 class CentredRows:
@@ -95,7 +96,7 @@ class CentredRows:
         return total_of(parts)
 
     @cached_property
-    def _kernel(self) -> Array:
+    def _row_products(self) -> Array:
         X, (mean, scale) = self._X, self.centring
 
         def product(columns: slice) -> Array:
@@ -106,14 +107,14 @@ class CentredRows:
             parallel_map(product, row_slices(X.shape[1], len(X), _BLOCK_VALUES), self._n_threads)
         )
 
-    def kernel_times(self, U: Array) -> Array:
+    def row_products_times(self, U: Array) -> Array:
         """Return CCᵀU."""
         self._n_passes += 1
-        affordable = _KERNEL_ROWS_PER_PASS * max(self._n_passes, _FEWEST_PASSES)
+        affordable = _PRODUCT_ROWS_PER_PASS * max(self._n_passes, _FEWEST_PASSES)
         if self._X.size > _KEPT_VALUES:  # Each pass then centres the rows again.
             affordable *= 4
-        if not self._is_sparse and len(self._X) <= min(affordable, _MAX_KERNEL_ROWS):
-            return self._kernel @ U
+        if not self._is_sparse and len(self._X) <= min(affordable, _MAX_PRODUCT_ROWS):
+            return self._row_products @ U
         return self.times(self.transposed_times(U))
 
     def deviations(self) -> Array:
@@ -179,7 +180,7 @@ def _cross_fit(rows: CentredRows, Y: Array, fold_of_row: Array) -> tuple[Array, 
     best_errors = np.full(n_targets, np.inf)
     last_norms, idle_steps = np.full(residual.shape[1:], np.inf, rows.dtype), 0
     for _ in range(_MAX_STEPS):
-        gradient = rows.kernel_times(residual.reshape(n_rows, -1)).reshape(residual.shape)
+        gradient = rows.row_products_times(residual.reshape(n_rows, -1)).reshape(residual.shape)
         norms = _column_dots(residual, gradient).clip(0)
         momentum = norms / last_norms.clip(1e-30)
         for running, new in ((direction, residual), (image, gradient)):
@@ -206,27 +207,27 @@ def _cross_fit(rows: CentredRows, Y: Array, fold_of_row: Array) -> tuple[Array, 
     return best_weights / is_training.shape[1], best_predictions, best_errors
 
 
-def _label_directions(D: Array) -> Array:
+def _label_coordinates(data: TrainingSet) -> Array:
     """Return the rows' coordinates along the leading principal axes of the distributions."""
-    centred = D - D.mean(axis=0)
+    centred = data.distributions - data.label_mean
     values, vectors = np.linalg.eigh(centred.T @ centred)
     count = np.clip(np.count_nonzero(values > _NEGLIGIBLE * values[-1]), 1, _MAX_DIRECTIONS)
-    return centred @ vectors[:, ::-1][:, :count] / (np.sqrt(values[-1] / len(D)) or 1)
+    return centred @ vectors[:, ::-1][:, :count] / (np.sqrt(values[-1] / len(data)) or 1)
 
 
 def predictive_axes(
-    X: Any, D: Array, random: np.random.Generator, n_threads: int, verbose: bool
+    data: TrainingSet, random: np.random.Generator, n_threads: int, verbose: bool
 ) -> tuple[Centring, Array, Array]:
-    """Return a centring, the axes that best predict D, and the rows' held-out coordinates.
+    """Return a centring, the axes that predict the labels, and the rows' held-out coordinates.
 
     A row's coordinates come from axes fitted without it, so they are no better than a query's.
     """
-    Y = _label_directions(D)
+    X, Y = data.features, _label_coordinates(data)
     fold_of_row = random.permutation(len(X)) % _FOLDS
     tried, others = Y[:, :_TRIED_DIRECTIONS], Y[:, _TRIED_DIRECTIONS:]
 
     # Equal weights in the user's units suit words and pixels; equal deviations suit mixed units.
-    by_range = find_centring(X, n_threads)
+    by_range = find_centring(data, n_threads)
     deviations = CentredRows(X, by_range, n_threads).deviations()
     standardised = by_range.scale / np.where(deviations > 0, deviations, 1)
     trials = []

@@ -1,1 +1,1 @@
-"""Rows of features, whether dense, sparse or in parts on a cluster."""
+"""The training set, and sampling, searching and multiplying rows of features."""

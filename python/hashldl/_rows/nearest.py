@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from hashldl import _core
+from hashldl._base.matrices import as_floats, float_chunks, is_readable
 from hashldl._base.types import Array
-from hashldl._rows.chunks import as_floats, float_chunks, is_readable
 
 # Values within 2 to this power of 1 have squares that float64 holds with room to spare.
 _SAFE_EXPONENT = 256

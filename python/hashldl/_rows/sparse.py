@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
+from hashldl._base.matrices import row_slices
 from hashldl._base.types import Array
-from hashldl._rows.chunks import row_slices
 
 # A column whose mean is this many times its range would lose its digits in float32.
 _MAX_SINGLE_OFFSET = 16

@@ -21,7 +21,7 @@ def are_words(X: Any) -> bool:
 def as_codes(X: Any, format: str, n_bits: int) -> Any:
     """Convert rows of a file of codes to packed words."""
     from hashldl import codes
-    from hashldl._rows.chunks import is_sparse
+    from hashldl._base.matrices import is_sparse
 
     X = X.toarray() if is_sparse(X) else X
     if format == "words":

@@ -178,7 +178,7 @@ def _setting(text: str) -> tuple[str, Any]:
 
 def is_wide_and_sparse(X: Any) -> bool:
     from hashldl._base.limits import MAX_NARROW_FEATURES
-    from hashldl._rows.chunks import is_sparse
+    from hashldl._base.matrices import is_sparse
 
     return is_sparse(X) and bool(X.shape[1] > MAX_NARROW_FEATURES)
 
@@ -186,11 +186,11 @@ def is_wide_and_sparse(X: Any) -> bool:
 def dense_if_needed(X: Any, *estimators: Any) -> Any:
     """Make narrow sparse features dense for methods that take no others. Wide ones are refused."""
     from hashldl._base.limits import check_result_size
-    from hashldl._rows.chunks import is_sparse
+    from hashldl._base.matrices import is_sparse
 
     if not is_sparse(X) or is_wide_and_sparse(X):
         return X
-    if estimators and all(estimator._takes_sparse() for estimator in estimators):
+    if estimators and all(estimator.takes_sparse for estimator in estimators):
         return X
     check_result_size(X.shape[0], X.shape[1], X.dtype.itemsize)
     return X.toarray()

@@ -9,7 +9,7 @@ import numpy as np
 
 from hashldl._base.extras import import_extra
 from hashldl._base.limits import check_declared_size, check_memory
-from hashldl._rows.chunks import row_slices
+from hashldl._base.matrices import row_slices
 from hashldl.datasets._variables import SPARSE, TEXT, Variable, Variables, checked_sparse, kind_of
 
 _METRICS = {"euclidean": "euclidean", "angular": "cosine", "cosine": "cosine"}

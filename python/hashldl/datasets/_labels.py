@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hashldl._base.limits import MAX_LABELS, check_count, check_result_size
+from hashldl._base.matrices import is_sparse
 from hashldl._base.types import Array
 from hashldl._base.validation import RowError, check_distributions, normalize
-from hashldl._rows.chunks import is_sparse
 from hashldl.datasets._numbers import parse
 from hashldl.datasets._table import Piece, Selection, Table, listing
 from hashldl.datasets._variables import NUMBERS, SPARSE, TEXT, Variables, as_text

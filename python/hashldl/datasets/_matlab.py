@@ -10,7 +10,7 @@ import numpy as np
 import scipy.io
 
 from hashldl._base.limits import check_declared_size, check_memory
-from hashldl._rows.chunks import is_sparse
+from hashldl._base.matrices import is_sparse
 from hashldl.datasets._variables import NUMBERS, SPARSE, TEXT, Variable, Variables, checked_sparse
 
 NUMERIC_CLASSES = {"double", "single", "logical"} | {

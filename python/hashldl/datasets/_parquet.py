@@ -12,8 +12,8 @@ import pyarrow.parquet as pq
 
 from hashldl import _core
 from hashldl._base.limits import MAX_FEATURES, MAX_TABLE_COLUMNS, check_count, check_memory
+from hashldl._base.matrices import row_slices
 from hashldl._base.types import Array
-from hashldl._rows.chunks import row_slices
 from hashldl.datasets._numbers import is_missing, looks_numeric
 from hashldl.datasets._table import Kind, Piece, Table
 

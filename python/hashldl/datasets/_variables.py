@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hashldl._base.limits import MAX_FEATURES, check_count, check_memory
+from hashldl._base.matrices import is_sparse
 from hashldl._base.types import Array
-from hashldl._rows.chunks import is_sparse
 from hashldl.datasets._table import Selection, listing
 
 NUMBERS, SPARSE, TEXT = "numbers", "sparse", "text"

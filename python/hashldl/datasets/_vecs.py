@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from hashldl._base.limits import MAX_FEATURES
-from hashldl._rows.chunks import row_slices
+from hashldl._base.matrices import row_slices
 from hashldl.datasets._variables import NUMBERS, Variable, Variables, release_pages
 
 VALUE_TYPES = {".fvecs": "<f4", ".ivecs": "<i4", ".bvecs": "u1"}

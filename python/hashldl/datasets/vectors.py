@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
+from hashldl._base.matrices import row_slices
 from hashldl._base.types import Array, PathLike
-from hashldl._rows.chunks import row_slices
 from hashldl.datasets._formats import open_file
 from hashldl.datasets._layout import TextFormat
 from hashldl.datasets._table import Selection, Table, Texts

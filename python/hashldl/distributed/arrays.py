@@ -7,8 +7,8 @@ import dask
 import dask.array as da
 import numpy as np
 
+from hashldl._base.matrices import row_slices
 from hashldl._base.types import Array, MatrixLike, PathLike
-from hashldl._rows.chunks import row_slices
 
 _CHUNK_VALUES = 1 << 25
 

@@ -6,23 +6,17 @@ from typing import Any, TypeVar
 import dask
 import dask.array as da
 import numpy as np
+from sklearn.utils import get_tags
 
-import hashldl
-from hashldl._base.estimator import Estimator
+from hashldl._base.estimator import Estimator, classes_that
 from hashldl._base.threads import one_blas_thread
 from hashldl._base.types import Array, MatrixLike
 from hashldl._base.validation import RowError, check_distributions, column_names
 from hashldl.distributed.arrays import aligned, as_row_chunks
-from hashldl.distributed.parts import Parts
+from hashldl.distributed.futures import PartFutures
+from hashldl.distributed.training_set import ClusterSet
 
 Fitted = TypeVar("Fitted", bound=Estimator)
-
-_SUPERVISED = ("DBCLDL", "DBCHash", "TwoStepLDL")
-_SAMPLING = ("SGH", "ITQ", "AdditiveHash")
-
-
-def _is_one_of(estimator: Any, names: tuple[str, ...]) -> bool:
-    return isinstance(estimator, tuple(getattr(hashldl, name) for name in names))
 
 
 def _checked_labels(D: Array, n_threads: int) -> Array:
@@ -44,12 +38,12 @@ def fit(estimator: Fitted, X: MatrixLike, D: MatrixLike = None) -> Fitted:
         distribution for the model to keep. The others fetch their `max_samples` random rows.
     X, D : Dask arrays or DataFrames, in any chunks
     """
-    supervised = _is_one_of(estimator, _SUPERVISED)
-    if not supervised and not _is_one_of(estimator, _SAMPLING):
+    if not getattr(estimator, "fits_on_cluster", False):
         raise TypeError(
             f"{type(estimator).__name__} cannot be fitted on a cluster; these can: "
-            + ", ".join(_SUPERVISED + _SAMPLING)
+            + classes_that("fits_on_cluster")
         )
+    supervised = get_tags(estimator).target_tags.required
     if not supervised and estimator.max_samples is None:
         raise ValueError("max_samples=None would fetch every row from the cluster; set a number")
     if supervised and D is None:
@@ -57,12 +51,10 @@ def fit(estimator: Fitted, X: MatrixLike, D: MatrixLike = None) -> Fitted:
     rows = as_row_chunks(X, "X")
     if 0 in rows.shape:
         raise ValueError(f"X is empty: its shape is {rows.shape}")
-    features, labels = Parts.of(rows), None
-    if supervised:
-        features.labels = Parts.of(aligned(D, "D", rows)).apply(_checked_labels, [])
-        labels = np.asarray(features.labels)
-        features.labels.shape = labels.shape
-    estimator._fit_atomically(features, labels)
+    labels = (
+        PartFutures.of(aligned(D, "D", rows)).apply(_checked_labels, []) if supervised else None
+    )
+    estimator.fit_training_set(ClusterSet(rows, labels))
     if (names := _column_names(X)) is not None:
         estimator.feature_names_in_ = names
     if hasattr(estimator, "label_names_"):
@@ -79,7 +71,6 @@ def _apply(estimator: Any, method: str, first_row: int, X: Array) -> Array:
 
 
 def _lazily(estimator: Any, method: str, X: MatrixLike) -> Any:
-    estimator._check_fitted()
     alone = copy.copy(estimator)
     names, given = vars(alone).pop("feature_names_in_", None), _column_names(X)
     if names is not None and given is not None and not np.array_equal(names, given):

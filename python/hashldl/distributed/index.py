@@ -9,7 +9,7 @@ import numpy as np
 from hashldl._base.types import Array, Codes, MatrixLike
 from hashldl.codes import check_codes
 from hashldl.distributed.arrays import aligned, as_row_chunks
-from hashldl.distributed.parts import Parts
+from hashldl.distributed.futures import PartFutures
 from hashldl.index.base import check_ids
 from hashldl.index.hamming import HammingIndex
 
@@ -75,7 +75,7 @@ class ShardedIndex:
             ordered = np.sort(check_ids(ids.compute()))
             if len(repeated := ordered[1:][ordered[1:] == ordered[:-1]]):
                 raise ValueError(f"id {repeated[0]} is given more than once")
-        self._shards = Parts.of(codes).apply(_build, [Parts.of(ids), n_bits, metric])
+        self._shards = PartFutures.of(codes).apply(_build, [PartFutures.of(ids), n_bits, metric])
         self._size = sum(self._shards.apply(_count, []).fetched())
 
     def __len__(self) -> int:

@@ -20,7 +20,8 @@ from hashldl._base.threads import one_blas_thread, parallel_map, thread_count
 from hashldl._base.types import Array, Codes, Seed
 from hashldl._base.validation import check_integer
 from hashldl._linalg.axes import top_eigenvectors
-from hashldl._rows.sampling import finite_sample, sample_rows, training_rows
+from hashldl._rows.sampling import finite_sample, sample_rows
+from hashldl._rows.training_set import TrainingSet
 from hashldl.codes import n_words
 from hashldl.hashing.base import Hasher
 from hashldl.kernel_features import MAX_ANCHORS, GaussianKernel, gaussian, typical_points
@@ -131,10 +132,10 @@ class AnchorGraphHasher(Hasher):
             )
         return count
 
-    def _fit(self, X: Array, target: Any) -> None:
+    def _learn(self, data: TrainingSet) -> None:
         n_anchors, random = self._count_anchors(), generator(self.random_state)
         n_nearest = check_integer("n_nearest", self.n_nearest, 1, n_anchors)
-        X = training_rows(X, self.max_samples, random)
+        X = data.sample(self.max_samples, random).features
         with one_blas_thread():
             self._place_anchors(X, n_anchors, n_nearest, random)
             graph = self._build_graph(X)

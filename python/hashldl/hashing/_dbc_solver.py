@@ -12,12 +12,12 @@ import numpy as np
 import scipy.linalg
 
 from hashldl import _core
+from hashldl._base.matrices import as_floats, float_chunks
 from hashldl._base.types import Array, Codes
 from hashldl._linalg.centring import adaptive_gram_matrix, find_centring
 from hashldl._linalg.ridge import choose_penalty
-from hashldl._rows.chunks import as_floats, float_chunks
-from hashldl._rows.parts import combined, first_rows, halves, labels_beside, per_part
-from hashldl._rows.sums import total_of
+from hashldl._linalg.summation import total_of
+from hashldl._rows.training_set import TrainingSet
 from hashldl.codes import clear_padding, n_words, pack, unpack
 from hashldl.hashing.hyperplanes import Hyperplanes
 from hashldl.hashing.labelled_planes import LabelledHyperplanes
@@ -31,19 +31,14 @@ _MIN_RELATIVE_RIDGE = 1e-12
 
 
 def _start(
-    X: Array,
-    D: Array,
-    first_row: int,
-    expander: _core.Expander,
-    seed: int,
-    n_bits: int,
-    n_threads: int,
+    part: TrainingSet, expander: _core.Expander, seed: int, n_bits: int, n_threads: int
 ) -> tuple[Codes, Array]:
     """Return random codes, and for each bit the sum of the rows that have it set.
 
     A row's code depends only on the seed and the row's number, however the rows are cut.
     """
-    stream = np.random.PCG64(seed).advance(first_row * n_words(n_bits))
+    X, D = part.features, part.distributions
+    stream = np.random.PCG64(seed).advance(part.first_row * n_words(n_bits))
     codes = clear_padding(stream.random_raw((len(X), n_words(n_bits))), n_bits)
     sums = (
         expander.sum_set_rows(chunk, D[rows], codes[rows], n_bits, n_threads)
@@ -52,15 +47,14 @@ def _start(
     return codes, total_of(sums)
 
 
-def _step(X: Array, D: Array, codes: Codes, planes: LabelledHyperplanes, n_threads: int) -> Any:
-    return planes.update(X, D, codes, n_threads)
+def _step(part: TrainingSet, codes: Codes, planes: LabelledHyperplanes, n_threads: int) -> Any:
+    return planes.update(part.features, part.distributions, codes, n_threads)
 
 
 class DBCSolver:
     def __init__(
         self,
-        X: Array,
-        D: Array,
+        data: TrainingSet,
         *,
         n_bits: int,
         alpha: float,
@@ -69,16 +63,15 @@ class DBCSolver:
         seed: int,
         n_threads: int,
     ) -> None:
-        self._X, self._D, self._labels = X, D, labels_beside(X, D)
+        self._data, self._label_mean, D = data, data.label_mean, data.distributions
         self._n_bits, self._alpha, self._beta, self._n_threads = n_bits, alpha, beta, n_threads
-        (n, m), c = X.shape, D.shape[1]
+        (n, m), c = data.shape, D.shape[1]
         self._x, self._one = slice(0, m + 1), m
         self._offset, self._direction = slice(m + 1, m + 1 + c), slice(m + 1 + c, None)
 
-        self._centring = find_centring(X, n_threads)
-        self._label_mean = np.einsum("ij->j", D) / n
+        self._centring = find_centring(data, n_threads)
         self._expander = self._centring.expander(self._label_mean)
-        self._gram = adaptive_gram_matrix(self._expander, X, self._labels, n_threads)
+        self._gram = adaptive_gram_matrix(self._expander, data, n_threads)
         self._label_gram = D.T @ D
         self._graph_weight = min(1, _MAX_GRAPH_ROWS / n) if gamma is None else 1
         self._label_gamma = PAPER_GAMMA if gamma is None else gamma
@@ -87,9 +80,9 @@ class DBCSolver:
             self._gram[self._x, self._x] + np.diag(self._ridge), check_finite=False
         )
 
-        arguments = self._labels, first_rows(X), self._expander, seed, n_bits
-        self.codes, set_sums = halves(per_part(_start, X, *arguments, n_threads=n_threads))
-        self._sums = (2 * combined(set_sums) - self._gram[self._one]).T  # ZᵀB
+        started = data.map(_start, self._expander, seed, n_bits, n_threads=n_threads)
+        self.codes, set_sums = data.unzip(started)
+        self._sums = (2 * data.reduce(set_sums) - self._gram[self._one]).T  # ZᵀB
         self.objective: list[float] = []
 
     def _choose_ridge(self, gamma: float | None) -> Array:
@@ -99,7 +92,7 @@ class DBCSolver:
         if gamma is None:
             cross = self._gram[:m, self._offset]
             square_sum = np.trace(self._gram[self._offset, self._offset])
-            ridge = np.append(choose_penalty(gram, cross, square_sum, len(self._X), scale), 0)
+            ridge = np.append(choose_penalty(gram, cross, square_sum, len(self._data), scale), 0)
         else:
             ridge = gamma / self._alpha * np.append(scale.clip(1e-100, 1e100), 1) ** 2
         return np.maximum(ridge, _MIN_RELATIVE_RIDGE * np.diag(self._gram)[self._x].clip(1))
@@ -129,7 +122,7 @@ class DBCSolver:
         )
         if self._beta == 0:
             return P, np.zeros((len(self._label_mean), self._n_bits))
-        ridge = max(self._label_gamma / self._beta, _MIN_RELATIVE_RIDGE * len(self._X))
+        ridge = max(self._label_gamma / self._beta, _MIN_RELATIVE_RIDGE * len(self._data))
         identity = np.eye(len(self._label_gram))
         return P, np.linalg.solve(self._label_gram + ridge * identity, self._label_sums())
 
@@ -141,15 +134,17 @@ class DBCSolver:
         stacked[self._one] += self._label_mean @ W
         weights = (stacked / (np.abs(stacked).max() or 1)).astype(np.float32)
         self.code_step = LabelledHyperplanes(*self._centring, self._label_mean, weights)
-        arguments = self._labels, self.codes, self.code_step
-        self.codes, sums = halves(per_part(_step, self._X, *arguments, n_threads=self._n_threads))
-        change, n_flips = combined(sums)
+        stepped = self._data.map(_step, self.codes, self.code_step, n_threads=self._n_threads)
+        self.codes, sums = self._data.unzip(stepped)
+        change, n_flips = self._data.reduce(sums)
         self._sums += 2 * change.T
         return int(n_flips)
 
     def _objective(self, P: Array, W: Array) -> float:
         def squared_error(weights: Array, gram: Array, sums: Array) -> float:
-            return len(self._X) * self._n_bits + float(np.vdot(weights, gram @ weights - 2 * sums))
+            return len(self._data) * self._n_bits + float(
+                np.vdot(weights, gram @ weights - 2 * sums)
+            )
 
         graph = np.vdot(self._gram[self._direction, self._x] @ P, self._graph_sums())
         return float(
@@ -163,9 +158,10 @@ class DBCSolver:
     def leave_one_out_codes(self) -> Codes:
         """Return the watched rows' codes as queries, had each been left out of the last P step."""
         rows, codes, direction_sums = self._watched
-        Z = self._expander.expand64(as_floats(self._X[rows]), self._D[rows])
+        watched = self._data.take(rows)
+        Z = self._expander.expand64(as_floats(watched.features), watched.distributions)
         X = Z[:, self._x]
-        targets = 2.0 * unpack(codes[rows], self._n_bits) - 1
+        targets = 2.0 * unpack(self._data.gather(codes, rows), self._n_bits) - 1
         targets += Z[:, self._direction] @ direction_sums / self._alpha
         whitened = scipy.linalg.solve_triangular(
             self._factor[0], X.T, trans="T", check_finite=False

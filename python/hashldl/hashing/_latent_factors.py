@@ -11,9 +11,9 @@ import numpy as np
 import scipy.special
 
 from hashldl import _core
+from hashldl._base.matrices import row_slices
 from hashldl._base.threads import for_each
 from hashldl._base.types import Array
-from hashldl._rows.chunks import row_slices
 
 _MIN_COLUMNS = 256
 _MAX_HALVINGS = 20

@@ -1,19 +1,18 @@
 """Additive codes: bits that reconstruct the vector."""
 
-from typing import Any
-
 import numpy as np
 from sklearn.utils.extmath import randomized_svd
 
 from hashldl._base.estimator import generator
+from hashldl._base.matrices import row_slices
 from hashldl._base.progress import track
 from hashldl._base.threads import one_blas_thread, thread_count
 from hashldl._base.types import Array, Codes, MatrixLike, Seed
 from hashldl._base.validation import check_finite, check_integer
 from hashldl._linalg.axes import top_eigenvectors
 from hashldl._linalg.centring import find_centring
-from hashldl._rows.chunks import row_slices
-from hashldl._rows.sampling import sample_rows, training_rows
+from hashldl._rows.sampling import sample_rows
+from hashldl._rows.training_set import TrainingSet
 from hashldl.codes import check_codes, n_words, pack
 from hashldl.hashing.base import Hasher
 from hashldl.hashing.codebook import (
@@ -83,6 +82,8 @@ class AdditiveHash(Hasher):
     True
     """
 
+    fits_on_cluster = True
+
     codebook_: Codebook
 
     def __init__(
@@ -102,14 +103,14 @@ class AdditiveHash(Hasher):
         self.n_jobs = n_jobs
         self.verbose = verbose
 
-    def _fit(self, X: Array, target: Any) -> None:
+    def _learn(self, data: TrainingSet) -> None:
         n_bits = check_integer("n_bits", self.n_bits, 1, MAX_CODEBOOK_BITS)
         self.n_iter_ = check_integer("max_iter", self.max_iter)
         random, n_threads = generator(self.random_state), thread_count(self.n_jobs)
-        X = training_rows(X, self.max_samples, random)
+        X = data.sample(self.max_samples, random).features
         check_finite(X)
         X = without_outliers(X)
-        centring = find_centring(X, n_threads).uniform()
+        centring = find_centring(TrainingSet(X), n_threads).uniform()
         Z = centring.centred(X)
         with one_blas_thread():
             # Codes of this length reach only the leading axes, so the rounds work on those.

@@ -15,8 +15,8 @@ from hashldl.hashing.hyperplanes import Hyperplanes
 class Hasher(TransformerMixin, Estimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
     """Base of all hashers.
 
-    A subclass has the parameters `n_bits` and `n_jobs`. Its `_fit` sets `hyperplanes_`, unless it
-    overrides `_encode` and `_project`.
+    A subclass has the parameters `n_bits` and `n_jobs`. Its `_fit` or `_learn` sets `hyperplanes_`,
+    unless it overrides `_encode` and `_project`.
     """
 
     _finds_nonfinite = True
@@ -37,6 +37,10 @@ class Hasher(TransformerMixin, Estimator, auto_wrap_output_keys=None):  # type: 
     def project(self, X: MatrixLike) -> Array:
         """Return the float32 values whose signs are the bits: positive means 1."""
         return self._project(self._check_features(X), thread_count(self.n_jobs))
+
+    def encode_checked(self, X: Array, n_threads: int) -> Codes:
+        """@private Like `transform`, for a numeric matrix that is known to have the right width."""
+        return self._encode(X, n_threads)
 
     def _encode(self, X: Array, n_threads: int) -> Codes:
         return self.hyperplanes_.encode(X, n_threads)

@@ -9,7 +9,7 @@ import scipy.linalg
 from hashldl import _core
 from hashldl._base.types import Array, Codes
 from hashldl._linalg.centring import Centring
-from hashldl._rows.chunks import row_slices
+from hashldl._rows.sampling import find_inliers
 from hashldl._saving.storage import Storable
 from hashldl.codes import unpack
 from hashldl.hashing.hyperplanes import Hyperplanes
@@ -81,10 +81,5 @@ class Codebook(Storable):
 
 def without_outliers(X: Array) -> Array:
     """Drop rows so far out that least squares would spend the codes on them."""
-    sample = X[:: max(1, len(X) // 255)].astype(np.float64)
-    centre = np.median(sample, axis=0)
-    reach = np.concatenate(
-        [np.abs(X[rows] - centre).max(axis=1) for rows in row_slices(len(X), X.shape[1], 1 << 16)]
-    )
-    usual = reach <= 20 * (np.quantile(reach, 0.98, method="lower") or np.inf)
+    usual, _ = find_inliers(X, factor=20, quantile=0.98)
     return X if usual.all() else X[usual]

@@ -11,7 +11,7 @@ from hashldl._base.threads import one_blas_thread, thread_count
 from hashldl._base.types import Array, Codes, MatrixLike, Seed
 from hashldl._base.validation import check_distributions, check_integer, check_n_bits, check_number
 from hashldl._linalg.wide import MAX_GRAM_FEATURES, is_wide, predictive_axes
-from hashldl._rows.parts import Spread
+from hashldl._rows.training_set import TrainingSet
 from hashldl.hashing._dbc_solver import DBCSolver
 from hashldl.hashing.base import Hasher
 from hashldl.hashing.hyperplanes import Hyperplanes, ReducedHyperplanes
@@ -28,6 +28,9 @@ class Learned(NamedTuple):
 class DBCLearner:
     """The parameters and the training run that DBCHash and DBCLDL share."""
 
+    takes_sparse = True
+    fits_on_cluster = True
+
     n_bits: int
     alpha: float
     beta: float
@@ -41,7 +44,7 @@ class DBCLearner:
     objective_: Array
     n_iter_: int
 
-    def _learn_codes(self, X: Array, D: Array, n_watched: int = 0) -> Learned:
+    def _learn_codes(self, data: TrainingSet, n_watched: int = 0) -> Learned:
         """Set the attributes above, and return the rest."""
         max_iter = check_integer("max_iter", self.max_iter)
         random = generator(self.random_state)
@@ -52,17 +55,15 @@ class DBCLearner:
         with one_blas_thread():
             reduction = None
             # A given gamma asks for the paper's own P step, which is kept for as long as it fits.
-            if is_wide(X) and (gamma is None or X.shape[1] > MAX_GRAM_FEATURES):
-                if isinstance(X, Spread):
-                    raise ValueError(
-                        f"on a cluster, X needs more rows than features and at most "
-                        f"{MAX_GRAM_FEATURES:,} features, but its shape is {X.shape}"
-                    )
-                centring, axes, X = predictive_axes(X, D, random, n_threads, self.verbose)
+            if is_wide(data) and (gamma is None or data.shape[1] > MAX_GRAM_FEATURES):
+                data.require_memory(
+                    f"more rows than features and at most {MAX_GRAM_FEATURES:,} features"
+                )
+                centring, axes, reduced = predictive_axes(data, random, n_threads, self.verbose)
+                data = TrainingSet(reduced, data.distributions, data.weights, data.groups)
                 reduction = Hyperplanes(*centring, np.pad(axes, [(0, 1), (0, 0)]))
             solver = DBCSolver(
-                X,
-                D,
+                data,
                 n_bits=n_bits,
                 alpha=alpha,
                 beta=beta,
@@ -70,14 +71,14 @@ class DBCLearner:
                 seed=int(random.integers(2**63)),
                 n_threads=n_threads,
             )
-            watched = np.sort(random.choice(len(X), min(len(X), n_watched), replace=False))
+            watched = np.sort(random.choice(len(data), min(len(data), n_watched), replace=False))
             for _ in track(solver.iterate(max_iter, watched), "Codes", self.verbose, max_iter):
                 pass
             planes = solver.hyperplanes
             self.hyperplanes_ = ReducedHyperplanes(reduction, planes) if reduction else planes
             self.objective_ = np.array(solver.objective)
             self.n_iter_ = len(solver.objective)
-            codes = np.asarray(solver.codes)
+            codes = data.gather(solver.codes)
             return Learned(codes, solver.code_step, watched, solver.leave_one_out_codes())
 
 
@@ -129,7 +130,10 @@ class DBCHash(DBCLearner, Hasher):
         return super().fit(X, D)
 
     def _fit(self, X: Array, target: Any) -> None:
-        self.codes_ = self._learn_codes(X, check_distributions(target, n_rows=len(X))).codes
+        self._learn(TrainingSet(X, check_distributions(target, n_rows=len(X))))
+
+    def _learn(self, data: TrainingSet) -> None:
+        self.codes_ = self._learn_codes(data).codes
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -5,12 +5,13 @@ from typing import Any, Literal
 import numpy as np
 
 from hashldl import _core
+from hashldl._base.matrices import row_slices
 from hashldl._base.progress import track
 from hashldl._base.threads import for_each, parallel_map, thread_count
 from hashldl._base.types import Array, Seed
 from hashldl._base.validation import check_choice, check_integer, check_number
 from hashldl._linalg.axes import nearest_orthonormal
-from hashldl._rows.chunks import row_slices
+from hashldl._rows.training_set import TrainingSet
 from hashldl.codes import n_words, unpack
 from hashldl.hashing._anchor_graph import AnchorGraph, AnchorGraphHasher
 
@@ -133,11 +134,11 @@ class DGH(AnchorGraphHasher):
         self.n_jobs = n_jobs
         self.verbose = verbose
 
-    def _fit(self, X: Array, target: Any) -> None:
+    def _learn(self, data: TrainingSet) -> None:
         check_choice("init", self.init, ("i", "r"))
         check_number("rho", self.rho, allow_zero=True)
         check_integer("max_iter", self.max_iter)
-        super()._fit(X, target)
+        super()._learn(data)
 
     def _learn_scores(
         self, graph: AnchorGraph, eigenvalues: Array, W: Array, random: np.random.Generator

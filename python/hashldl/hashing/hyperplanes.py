@@ -8,11 +8,11 @@ import numpy as np
 
 from hashldl import _core
 from hashldl._base.limits import check_result_size
+from hashldl._base.matrices import float_chunks, is_readable, is_sparse
 from hashldl._base.threads import for_each
 from hashldl._base.types import Array, Codes
 from hashldl._base.validation import RowError, check_finite, check_n_bits
 from hashldl._linalg.centring import Centring
-from hashldl._rows.chunks import float_chunks, is_readable, is_sparse
 from hashldl._saving.storage import Storable
 from hashldl.codes import n_words, pack
 
@@ -92,6 +92,11 @@ class Hyperplanes(Storable):
 
     def _state(self) -> dict[str, Any]:
         return {**self.centring._asdict(), "weights": self.weights}
+
+
+def through_mean(centring: Centring, normals: Array) -> Hyperplanes:
+    """Return hyperplanes that pass through the mean."""
+    return Hyperplanes(*centring, np.vstack([normals, np.zeros(normals.shape[1])]))
 
 
 class ReducedHyperplanes(Storable):

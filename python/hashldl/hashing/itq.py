@@ -1,7 +1,5 @@
 """Iterative quantisation."""
 
-from typing import Any
-
 import numpy as np
 
 from hashldl import _core
@@ -10,16 +8,12 @@ from hashldl._base.progress import track
 from hashldl._base.threads import one_blas_thread, thread_count
 from hashldl._base.types import Array, Seed
 from hashldl._base.validation import check_integer
-from hashldl._linalg.axes import (
-    nearest_orthonormal,
-    principal_axes,
-    random_orthonormal,
-    through_mean,
-)
+from hashldl._linalg.axes import nearest_orthonormal, principal_axes, random_orthonormal
 from hashldl._linalg.centring import Centring
-from hashldl._rows.sampling import training_rows
+from hashldl._rows.training_set import TrainingSet
 from hashldl.codes import n_words
 from hashldl.hashing.base import Hasher
+from hashldl.hashing.hyperplanes import through_mean
 
 
 def learn_rotation(
@@ -79,6 +73,9 @@ class ITQ(Hasher):
     True
     """
 
+    takes_sparse = True
+    fits_on_cluster = True
+
     def __init__(
         self,
         n_bits: int = 64,
@@ -96,13 +93,13 @@ class ITQ(Hasher):
         self.n_jobs = n_jobs
         self.verbose = verbose
 
-    def _fit(self, X: Array, target: Any) -> None:
+    def _learn(self, data: TrainingSet) -> None:
         max_iter = check_integer("max_iter", self.max_iter)
         random, n_threads = generator(self.random_state), thread_count(self.n_jobs)
-        X = training_rows(X, self.max_samples, random)
-        centring, axes, variances = principal_axes(X, self.n_bits, n_threads, self.verbose)
+        data = data.sample(self.max_samples, random)
+        centring, axes, variances = principal_axes(data, self.n_bits, n_threads, self.verbose)
         axes /= np.sqrt(variances.sum() / self.n_bits) or 1
-        components = through_mean(centring, axes).project(X, n_threads)
+        components = through_mean(centring, axes).project(data.features, n_threads)
         with one_blas_thread():
             start = random_orthonormal(len(variances), self.n_bits, random)
             rotation, self.loss_ = learn_rotation(

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 
 from hashldl import _core
+from hashldl._base.matrices import float_chunks
 from hashldl._base.types import Array, Codes
 from hashldl._linalg.centring import Centring
-from hashldl._rows.chunks import float_chunks
 from hashldl._saving.storage import Storable
 from hashldl.codes import n_words
 

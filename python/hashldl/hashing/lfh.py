@@ -8,15 +8,16 @@ from sklearn.utils import Tags
 
 from hashldl._base.estimator import generator
 from hashldl._base.labels import label_indicators
+from hashldl._base.matrices import row_slices
 from hashldl._base.progress import track
 from hashldl._base.threads import one_blas_thread, parallel_map, thread_count
 from hashldl._base.types import Array, Seed
 from hashldl._base.validation import check_integer, check_number
 from hashldl._linalg.centring import Centring, adaptive_gram_matrix, find_centring
 from hashldl._linalg.ridge import choose_penalty
-from hashldl._rows.chunks import row_slices
+from hashldl._linalg.summation import add_up
 from hashldl._rows.sampling import sample_rows
-from hashldl._rows.sums import add_up
+from hashldl._rows.training_set import TrainingSet
 from hashldl.hashing._latent_factors import LatentFactors, group_label_sets
 from hashldl.hashing.base import Hasher
 from hashldl.hashing.hyperplanes import Hyperplanes
@@ -92,7 +93,7 @@ class LFH(Hasher):
         if labels.shape[0] != len(X):
             raise ValueError(f"X has {len(X):,} rows, but y has {labels.shape[0]:,}")
         random = generator(self.random_state)
-        centring = find_centring(X, n_threads)
+        centring = find_centring(TrainingSet(X), n_threads)
         sets, set_of_row = group_label_sets(labels)
         if sets.shape[0] == 1:
             raise ValueError("LFH needs two or more classes, but y has only one class")
@@ -131,7 +132,7 @@ class LFH(Hasher):
             return [centring.centred(X[rows]).T @ singles.take(set_of_row[rows], axis=0)]
 
         (cross,) = add_up(parallel_map(product, row_slices(len(X), 1, _CHUNK_ROWS), n_threads))
-        gram = adaptive_gram_matrix(centring.expander(), X, None, n_threads)[:-1, :-1]
+        gram = adaptive_gram_matrix(centring.expander(), TrainingSet(X), n_threads)[:-1, :-1]
         square_sum = counts @ np.einsum("ij,ij->i", offsets, offsets)
         penalty = choose_penalty(gram, cross, square_sum, len(X), centring.scale)
         factor = scipy.linalg.cho_factor(gram + np.diag(penalty))

@@ -1,17 +1,17 @@
 """Locality-sensitive hashing by random hyperplanes."""
 
-from typing import Any
-
 import numpy as np
 
 from hashldl._base.estimator import generator
+from hashldl._base.matrices import row_slices
 from hashldl._base.progress import track
 from hashldl._base.threads import one_blas_thread, thread_count
-from hashldl._base.types import Array, Seed
-from hashldl._linalg.axes import random_orthonormal, through_mean
+from hashldl._base.types import Seed
+from hashldl._linalg.axes import random_orthonormal
 from hashldl._linalg.centring import find_centring
-from hashldl._rows.chunks import row_slices
+from hashldl._rows.training_set import TrainingSet
 from hashldl.hashing.base import Hasher
+from hashldl.hashing.hyperplanes import through_mean
 
 # Longer codes are orthogonal block by block, which keeps the time linear in their length.
 _BLOCK_BITS = 1024
@@ -40,6 +40,8 @@ class LSH(Hasher):
     (1, 4)
     """
 
+    takes_sparse = True
+
     def __init__(
         self,
         n_bits: int = 64,
@@ -55,10 +57,10 @@ class LSH(Hasher):
         self.n_jobs = n_jobs
         self.verbose = verbose
 
-    def _fit(self, X: Array, target: Any) -> None:
+    def _learn(self, data: TrainingSet) -> None:
         random = generator(self.random_state)
-        centring = find_centring(X, thread_count(self.n_jobs)).uniform()
-        n_features = X.shape[1]
+        centring = find_centring(data, thread_count(self.n_jobs)).uniform()
+        n_features = data.shape[1]
         normals = np.empty((n_features, self.n_bits), np.float32)
         blocks = row_slices(self.n_bits, 1, _BLOCK_BITS)
         with one_blas_thread():

@@ -1,13 +1,12 @@
 """PCA hashing."""
 
-from typing import Any
-
 import numpy as np
 
 from hashldl._base.threads import thread_count
-from hashldl._base.types import Array
-from hashldl._linalg.axes import principal_axes, through_mean
+from hashldl._linalg.axes import principal_axes
+from hashldl._rows.training_set import TrainingSet
 from hashldl.hashing.base import Hasher
+from hashldl.hashing.hyperplanes import through_mean
 
 
 class PCAH(Hasher):
@@ -30,6 +29,8 @@ class PCAH(Hasher):
            [1]], dtype=uint64)
     """
 
+    takes_sparse = True
+
     def __init__(
         self, n_bits: int = 64, *, n_jobs: int | None = None, verbose: bool = False
     ) -> None:
@@ -37,12 +38,14 @@ class PCAH(Hasher):
         self.n_jobs = n_jobs
         self.verbose = verbose
 
-    def _fit(self, X: Array, target: Any) -> None:
-        if self.n_bits > X.shape[1]:
+    def _learn(self, data: TrainingSet) -> None:
+        if self.n_bits > data.shape[1]:
             raise ValueError(
                 f"PCAH gives at most one bit a feature, but n_bits={self.n_bits} and "
-                f"n_features={X.shape[1]}; ITQ, LSH and SGH have no such limit"
+                f"n_features={data.shape[1]}; ITQ, LSH and SGH have no such limit"
             )
-        centring, axes, _ = principal_axes(X, self.n_bits, thread_count(self.n_jobs), self.verbose)
+        centring, axes, _ = principal_axes(
+            data, self.n_bits, thread_count(self.n_jobs), self.verbose
+        )
         normals = np.pad(axes, [(0, 0), (0, self.n_bits - axes.shape[1])])
         self.hyperplanes_ = through_mean(centring, normals)

@@ -1,7 +1,6 @@
 """Scalable Graph Hashing."""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
@@ -9,12 +8,13 @@ from hashldl._base.estimator import generator
 from hashldl._base.threads import thread_count
 from hashldl._base.types import Array, Codes, Seed
 from hashldl._base.validation import check_integer, check_number
-from hashldl._linalg.axes import through_mean
 from hashldl._linalg.centring import Centring
 from hashldl._linalg.sequential import learn_bits
-from hashldl._rows.sampling import finite_sample, sample_rows, training_rows
+from hashldl._rows.sampling import finite_sample, sample_rows
+from hashldl._rows.training_set import TrainingSet
 from hashldl.codes import n_words
 from hashldl.hashing.base import Hasher
+from hashldl.hashing.hyperplanes import through_mean
 from hashldl.kernel_features import MAX_ANCHORS, GaussianKernel, gaussian, typical_points
 
 _PILOT_ROWS = 2048
@@ -54,6 +54,8 @@ class SGH(Hasher):
     (1797, 1)
     """
 
+    fits_on_cluster = True
+
     def __init__(
         self,
         n_bits: int = 64,
@@ -75,11 +77,11 @@ class SGH(Hasher):
         self.n_jobs = n_jobs
         self.verbose = verbose
 
-    def _fit(self, X: Array, target: Any) -> None:
+    def _learn(self, data: TrainingSet) -> None:
         n_anchors = check_integer("n_anchors", self.n_anchors, 1, MAX_ANCHORS)
         n_refinements = check_integer("n_refinements", self.n_refinements, 0)
         random = generator(self.random_state)
-        X = training_rows(X, self.max_samples, random)
+        X = data.sample(self.max_samples, random).features
         pilot = finite_sample(X, max(_PILOT_ROWS, n_anchors), random)
         self.kernel_, rho = self._choose_kernel(pilot, n_anchors, random)
         # P(x) of the paper, as factors on [x, 1]. Its constant column vanishes against centred K.

@@ -10,11 +10,12 @@ from typing import Any, Self
 
 import numpy as np
 
+from hashldl._base.matrices import row_slices
 from hashldl._base.threads import for_each, one_blas_thread
 from hashldl._base.types import Array, Codes
 from hashldl._linalg.centring import find_centring
-from hashldl._rows.chunks import row_slices
 from hashldl._rows.nearest import nearest_rows
+from hashldl._rows.training_set import TrainingSet
 from hashldl._saving.storage import Storable
 from hashldl.codes import n_words
 from hashldl.hashing.base import Hasher
@@ -139,8 +140,10 @@ class Scorer(Storable):
     ) -> Self:
         """Learn to score a hasher's codes, from shuffled rows X."""
         X = without_outliers(X)
-        codes, codebook = hasher._encode(X, n_threads), getattr(hasher, "codebook_", None)
-        centring = codebook.centring if codebook else find_centring(X, n_threads).uniform()
+        codes, codebook = hasher.encode_checked(X, n_threads), getattr(hasher, "codebook_", None)
+        centring = (
+            codebook.centring if codebook else find_centring(TrainingSet(X), n_threads).uniform()
+        )
         if centring.scale[0] > MAX_MAGNITUDE:
             raise ValueError("the rows of X are too small to measure; scale them up")
         Z = centring.centred(X)

@@ -8,10 +8,10 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import Tags
 
 from hashldl._base.estimator import Estimator
+from hashldl._base.matrices import owned_rows
 from hashldl._base.threads import thread_count
 from hashldl._base.types import Array, MatrixLike, Seed
 from hashldl._base.validation import check_choice, check_integer
-from hashldl._rows.chunks import owned_rows
 from hashldl._rows.nearest import nearest_rows
 from hashldl.index.vector import VectorIndex
 from hashldl.index.vectors import check_vectors

@@ -10,10 +10,10 @@ from sklearn.exceptions import NotFittedError
 
 from hashldl import _core
 from hashldl._base.estimator import generator
+from hashldl._base.matrices import as_float_rows, row_slices
 from hashldl._base.threads import thread_count
 from hashldl._base.types import Array, Codes, MatrixLike, Seed
 from hashldl._base.validation import check_choice, check_integer, check_number, column_names
-from hashldl._rows.chunks import as_float_rows, row_slices
 from hashldl._rows.nearest import lengths_of
 from hashldl.hashing.additive import AdditiveHash
 from hashldl.hashing.base import Hasher
@@ -188,7 +188,9 @@ class VectorIndex(Index):
         records: Codes = np.empty((len(X), -(-scorer.record_bits // 64)), np.uint64)
         for rows in row_slices(len(X), X.shape[1] + self._n_bits, 1 << 23):
             coded = self._as_coded(X[rows])
-            records[rows] = scorer.records(coded, hasher._encode(coded, n_threads), n_threads)
+            records[rows] = scorer.records(
+                coded, hasher.encode_checked(coded, n_threads), n_threads
+            )
         with self._lock:
             if scorer is not self._scorer:
                 raise RuntimeError("another thread fitted the index during this add")

@@ -6,9 +6,9 @@ from typing import Self
 import numpy as np
 
 from hashldl import _core
+from hashldl._base.matrices import is_readable, is_sparse, row_slices
 from hashldl._base.types import Array, MatrixLike
 from hashldl._base.validation import check_finite
-from hashldl._rows.chunks import is_readable, is_sparse, row_slices
 from hashldl._rows.nearest import lengths_of, merged, nearest_rows
 
 _TYPES = [np.dtype(name) for name in ("uint8", "float16", "float32", "float64")]

@@ -5,17 +5,17 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
-from scipy.linalg import blas, lapack
+from scipy.linalg import lapack
 
+from hashldl._base.matrices import row_slices
 from hashldl._base.progress import track
 from hashldl._base.threads import Result, parallel_map
 from hashldl._base.types import Array
 from hashldl._base.validation import check_integer
-from hashldl._rows.chunks import row_slices
-from hashldl._rows.parts import Spread, combined, per_part
-from hashldl._rows.sums import add_up
+from hashldl._linalg.summation import add_up
+from hashldl._rows.training_set import PerPart, TrainingSet
 from hashldl.kernel_features import MAX_ANCHORS
-from hashldl.ldl.kernels import AnchorKernel, KernelFunction
+from hashldl.ldl.anchor_functions import AnchorKernel, KernelFunction
 
 _CHUNK_ROWS = 2048
 _KEPT_VALUES = 3 << 24
@@ -24,17 +24,13 @@ _JITTER = 1e-5
 # With this many rows to an anchor, leverages are small enough to estimate by random projection.
 _SKETCHED_ROWS_PER_ANCHOR = 8
 _SKETCH_SIZE = 128
-_DIRECT_INVERSE_SIZE = 80
-
-
-def count_anchors(n_rows: int, n_anchors: int) -> int:
-    """Return how many rows to use as anchors: all, while the exact solution is the cheaper."""
-    n_anchors = check_integer("n_anchors", n_anchors, 1, MAX_ANCHORS)
-    return n_rows if n_rows <= min(2 * n_anchors, MAX_ANCHORS) else n_anchors
 
 
 def choose_anchors(n_rows: int, n_anchors: int, random: np.random.Generator) -> Array:
-    return random.choice(n_rows, count_anchors(n_rows, n_anchors), replace=False)
+    """Return the rows to use as anchors: all, while the exact solution is the cheaper."""
+    n_anchors = check_integer("n_anchors", n_anchors, 1, MAX_ANCHORS)
+    count = n_rows if n_rows <= min(2 * n_anchors, MAX_ANCHORS) else n_anchors
+    return random.choice(n_rows, count, replace=False)
 
 
 def _cholesky(matrix: Array, ridge: float) -> Array:
@@ -50,25 +46,12 @@ def _cholesky(matrix: Array, ridge: float) -> Array:
     raise np.linalg.LinAlgError("the kernel matrix is not finite")
 
 
-def _invert_lower(factor: Array) -> Array:
-    """Invert a float32 lower triangle in place. By halves, that is twice as fast as OpenBLAS."""
-    if len(factor) <= _DIRECT_INVERSE_SIZE:
-        factor[:] = lapack.strtri(factor, lower=True)[0]
-        return factor
-    half = len(factor) // 32 * 16
-    top, bottom = _invert_lower(factor[:half, :half]), _invert_lower(factor[half:, half:])
-    corner = blas.strmm(-1, top, factor[half:, :half], side=True, lower=True)
-    factor[half:, :half] = blas.strmm(1, bottom, corner, lower=True, overwrite_b=True)
-    return factor
-
-
 class DualRidge:
     """Ridge regression on a full float32 kernel matrix, which it overwrites."""
 
     def __init__(self, matrix: Array, ridge: float) -> None:
         matrix += 1  # An intercept.
-        factor = _cholesky(matrix, ridge)
-        self._root = _invert_lower(factor)
+        self._root = lapack.strtri(_cholesky(matrix, ridge), lower=True, overwrite_c=True)[0]
         self._diagonal = np.einsum("ij,ij->j", self._root, self._root)[:, None]
 
     def weights(self, targets: Array) -> Array:
@@ -106,8 +89,8 @@ class ExactRidge:
 class _KernelRows:
     """Kernel features, chunk by chunk. Where all rows are in one part, the first ones are kept."""
 
-    def __init__(self, kernel: AnchorKernel, origin: Array, *, keep: bool, verbose: bool) -> None:
-        self._kernel, self._origin, self._keep, self._verbose = kernel, origin, keep, verbose
+    def __init__(self, kernel: AnchorKernel, origin: Array, n_rows: int, verbose: bool) -> None:
+        self._kernel, self._origin, self._n_rows, self._verbose = kernel, origin, n_rows, verbose
         self._kept: dict[int, Array] = {}
 
     def _features(self, X: Array, rows: slice) -> Array:
@@ -115,7 +98,7 @@ class _KernelRows:
             return self._kept[rows.start]
         features = self._kernel.values(X[rows])
         features -= self._origin
-        if self._keep and rows.stop * len(self._origin) <= _KEPT_VALUES:
+        if len(X) == self._n_rows and rows.stop * len(self._origin) <= _KEPT_VALUES:
             self._kept[rows.start] = features
         return features
 
@@ -126,22 +109,24 @@ class _KernelRows:
         results = parallel_map(
             lambda rows: function(self._features(X, rows), targets[rows]), chunks, n_threads
         )
-        return track(results, "Rows", self._verbose, len(chunks))
+        return track(results, "Rows", self._verbose and len(X) == self._n_rows, len(chunks))
 
 
-def _sums(X: Array, T: Array, rows: _KernelRows, with_gram: bool, n_threads: int) -> list[Array]:
+def _sums(
+    part: TrainingSet, T: Array, rows: _KernelRows, with_gram: bool, n_threads: int
+) -> list[Array]:
     def of_chunk(K: Array, T: Array) -> list[Array]:
         sums = [K.T @ T, T.sum(axis=0, dtype=np.float64)]
         return [*sums, K.T @ K, K.sum(axis=0)] if with_gram else sums
 
-    return add_up(rows.map(of_chunk, X, T, n_threads))
+    return add_up(rows.map(of_chunk, part.features, T, n_threads))
 
 
 class _Leverages:
     """Each row's pull on its own prediction."""
 
     def __init__(self, factor: Array, mean: Array, n_rows: int) -> None:
-        root = _invert_lower(factor.astype(np.float32)).T
+        root = lapack.strtri(factor.astype(np.float32), lower=True, overwrite_c=True)[0].T
         self._mean, self._n_rows = mean.astype(np.float32), n_rows
         if n_rows >= _SKETCHED_ROWS_PER_ANCHOR * len(root) and len(root) > 2 * _SKETCH_SIZE:
             sketch = np.random.default_rng(0).standard_normal((len(root), _SKETCH_SIZE), np.float32)
@@ -161,7 +146,7 @@ class _Leverages:
 
 
 def _residuals(
-    X: Array,
+    part: TrainingSet,
     T: Array,
     rows: _KernelRows,
     weights: Array,
@@ -175,7 +160,7 @@ def _residuals(
             residuals /= 1 - leverages(K)[:, None]
         return residuals
 
-    return np.vstack(list(rows.map(of_chunk, X, T, n_threads)))
+    return np.vstack(list(rows.map(of_chunk, part.features, T, n_threads)))
 
 
 class NystroemRidge:
@@ -184,57 +169,57 @@ class NystroemRidge:
     def __init__(
         self,
         kernel: AnchorKernel,
-        X: Array,
-        targets: Array,
+        data: TrainingSet,
+        targets: PerPart,
         ridge: float,
         n_threads: int,
         verbose: bool,
     ) -> None:
-        self._kernel, self._X, self._targets, self._n_threads = kernel, X, targets, n_threads
+        self._kernel, self._data, self._targets, self._n_threads = kernel, data, targets, n_threads
         penalty = kernel.among_anchors()
         # Nearly centred features lose far less in float32 sums.
-        self._origin, is_here = penalty.mean(axis=0), not isinstance(X, Spread)
-        self._rows = _KernelRows(kernel, self._origin, keep=is_here, verbose=verbose and is_here)
+        self._origin = penalty.mean(axis=0)
+        self._rows = _KernelRows(kernel, self._origin, len(data), verbose)
 
-        cross, target_total, gram, total = combined(self._pass(_sums, True))
-        self._mean = total / len(X)
+        cross, target_total, gram, total = data.reduce(self._pass(_sums, True))
+        self._mean = total / len(data)
         gram = gram - np.outer(total, self._mean)
         jitter = _JITTER * max(np.trace(gram) / len(gram), ridge)
         gram += ridge * penalty
         self._factor = _cholesky(gram, jitter)
         self._solve(cross, target_total)
 
-    def _pass(self, function: Callable[..., Any], *arguments: Any) -> Any:
+    def _pass(self, function: Callable[..., Any], *arguments: Any) -> PerPart:
         arguments = self._targets, self._rows, *arguments
-        return per_part(function, self._X, *arguments, n_threads=self._n_threads)
+        return self._data.map(function, *arguments, n_threads=self._n_threads)
 
     def _solve(self, cross: Array, target_total: Array) -> None:
         centred = cross - np.outer(self._mean, target_total)
         weights = np.ascontiguousarray(lapack.dpotrs(self._factor, centred, lower=True)[0])
-        bias = target_total / len(self._X) - (self._origin + self._mean) @ weights
+        bias = target_total / len(self._data) - (self._origin + self._mean) @ weights
         self.function = KernelFunction(self._kernel, weights, bias)
 
-    def retarget(self, targets: Array) -> None:
+    def retarget(self, targets: PerPart) -> None:
         self._targets = targets
-        self._solve(*combined(self._pass(_sums, False)))
+        self._solve(*self._data.reduce(self._pass(_sums, False)))
 
     def residuals(self, *, held_out: bool) -> Array:
         weights = self.function.weights.astype(np.float32)
         bias = (self.function.bias + self._origin @ self.function.weights).astype(np.float32)
-        leverages = _Leverages(self._factor, self._mean, len(self._X)) if held_out else None
-        return np.asarray(self._pass(_residuals, weights, bias, leverages))
+        leverages = _Leverages(self._factor, self._mean, len(self._data)) if held_out else None
+        return self._data.gather(self._pass(_residuals, weights, bias, leverages))
 
 
 def fit_ridge(
     kernel: AnchorKernel,
     anchor_rows: Array,
-    X: Array,
-    targets: Array,
+    data: TrainingSet,
+    targets: PerPart,
     ridge: float,
     n_threads: int,
     verbose: bool,
 ) -> ExactRidge | NystroemRidge:
-    """Fit float32 `targets`, for a kernel whose anchors are ``X[anchor_rows]``."""
-    if len(anchor_rows) == len(X):
-        return ExactRidge(kernel, anchor_rows, targets, ridge)
-    return NystroemRidge(kernel, X, targets, ridge, n_threads, verbose)
+    """Fit float32 `targets`, for a kernel whose anchors are the rows `anchor_rows`."""
+    if len(anchor_rows) == len(data):
+        return ExactRidge(kernel, anchor_rows, data.gather(targets), ridge)
+    return NystroemRidge(kernel, data, targets, ridge, n_threads, verbose)

@@ -1,18 +1,17 @@
 """Ways to measure distance between rows, and choosing among them by leave-one-out error."""
 
-from collections.abc import Sequence
 from functools import cache
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import nnls
 from scipy.special import chdtri
 
 from hashldl._base.threads import parallel_map
 from hashldl._base.types import Array
 from hashldl.kernel_features import GaussianKernel, gaussian
 from hashldl.ldl._kernel_ridge import DualRidge
-from hashldl.ldl.kernels import AnchorKernel, Squash
+from hashldl.ldl._learner import blend
+from hashldl.ldl.anchor_functions import AnchorKernel, Squash
 
 _BIN_EDGES = (-0.7, 0, 0.7)  # In standard deviations: near the quartiles.
 _BIN_PRIOR_ROWS = 5  # Keeps a bin of a few odd rows from passing for signal.
@@ -121,17 +120,12 @@ def tune(view: View, rows: Array, targets: Array, *, vary_width: bool = True) ->
             allowed = point[0] in _WIDTH_STEPS and point[1] in _RIDGE_STEPS
             if allowed and trial(point)[0] < _WORTH_A_MOVE * trial(here)[0]:
                 here = point
-                moves.sort(key=move.__ne__)  # A move that gained will probably gain again.
+                # A move that gained will probably gain again, so it is tried first.
+                moves.remove(move)
+                moves.insert(0, move)
                 break
         else:
             return view_at(here), targets - trial(here)[1]
-
-
-def blend(predictions: Sequence[Array], targets: Array) -> tuple[Array, float]:
-    """Return the non-negative weights of the best mixture, and its squared error."""
-    columns = np.column_stack([part.ravel() for part in predictions]).astype(np.float64)
-    weights, error = nnls(columns, targets.ravel())
-    return weights, error**2
 
 
 def choose_views(views: list[View], rows: Array, targets: Array, n_threads: int) -> list[View]:

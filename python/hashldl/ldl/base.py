@@ -10,6 +10,7 @@ from hashldl import _core, metrics
 from hashldl._base.estimator import Estimator
 from hashldl._base.types import Array, MatrixLike
 from hashldl._base.validation import check_distributions
+from hashldl._rows.training_set import TrainingSet
 
 
 def softmax(logits: Array) -> Array:
@@ -46,15 +47,15 @@ class LDLEstimator(RegressorMixin, Estimator):
         return float(metrics.intersection(D, self.predict(X)))
 
     def _fit(self, X: Array, target: Any) -> None:
-        D = check_distributions(target, n_rows=len(X))
-        self.n_labels_ = D.shape[1]
-        names = _label_names(target)
-        self.label_names_ = np.array(names, object) if names else None
-        self._learn(X, D)
+        data = TrainingSet(X, check_distributions(target, n_rows=len(X)))
+        self._record_shape(data)
+        if names := _label_names(target):
+            self.label_names_ = np.array(names, object)
+        self._learn(data)
 
-    def _learn(self, X: Array, D: Array) -> None:
-        """Set the fitted attributes. X and D may be the caller's own: copy what is kept."""
-        raise TypeError(f"{type(self).__name__} is a base class")
+    def _record_shape(self, data: TrainingSet) -> None:
+        super()._record_shape(data)
+        self.n_labels_, self.label_names_ = data.distributions.shape[1], None
 
     def _predict(self, X: Array) -> Array:
         raise TypeError(f"{type(self).__name__} is a base class")

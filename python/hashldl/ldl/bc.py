@@ -8,24 +8,26 @@ from hashldl._base.estimator import generator
 from hashldl._base.threads import one_blas_thread, thread_count
 from hashldl._base.types import Array, Codes, Seed
 from hashldl._base.validation import check_integer, check_n_bits, owned
+from hashldl._linalg.centring import Centring
 from hashldl._linalg.sequential import learn_bits
 from hashldl._linalg.whitening import check_penalty, whiten
+from hashldl._rows.training_set import TrainingSet
 from hashldl.codes import pack
+from hashldl.hashing.hyperplanes import Hyperplanes
 from hashldl.ldl.averaging import CodeAverager
 from hashldl.ldl.hamming_neighbors import HammingNeighborsLDL
 
-# Below this distance from the mean, a distribution's direction is rounding error.
-_NEGLIGIBLE_NORM = 1e-12
 _NEGLIGIBLE_AXIS = 1e-3
 # The similarity is scaled to this share of what the bits can hold. A larger target is met by
 # repeating a few bits; with this one they spread out, however strong the features are.
 _SIMILARITY_SHARE = 0.2
 
 
-def _directions(D: Array) -> Array:
-    offsets = D - np.einsum("ij->j", D) / len(D)
-    norms = np.sqrt(np.einsum("ij,ij->i", offsets, offsets))
-    return offsets / np.where(norms > _NEGLIGIBLE_NORM, norms, np.inf)[:, None]
+def _directions(data: TrainingSet) -> Array:
+    """Return each distribution's direction from the mean: the last columns of an expanded row."""
+    expander = Centring(np.empty(0), np.empty(0)).expander(data.label_mean)
+    expanded = expander.expand32(np.empty((len(data), 0)), data.distributions)
+    return expanded[:, -len(data.label_mean) :]
 
 
 def _held_out_codes(Z: Array, directions: Array, cross: Array, weights: Array) -> Codes:
@@ -100,35 +102,34 @@ class BCLDL(HammingNeighborsLDL):
         self.n_jobs = n_jobs
         self.verbose = verbose
 
-    def _learn(self, X: Array, D: Array) -> None:
+    def _learn(self, data: TrainingSet) -> None:
         n_bits, n_threads = check_n_bits(self.n_bits), thread_count(self.n_jobs)
         n_refinements = check_integer("n_refinements", self.n_refinements, 0)
-        n_watched = self._count_tuning_rows(len(X))
+        n_watched = self._count_tuning_rows(len(data))
         random = generator(self.random_state)
         with one_blas_thread():
-            whitening = whiten(X, D, check_penalty("alpha", self.alpha), n_threads)
-            Z, directions = whitening.rows[:, :-1], _directions(D)
-            cross = Z.T @ directions.astype(np.float32)
+            whitening = whiten(data, check_penalty("alpha", self.alpha), n_threads)
+            Z, directions = whitening.rows[:, :-1], _directions(data)
+            cross = Z.T @ directions
             # Outside the span of the regression on the directions, late bits would fit only noise.
             axes, sizes, _ = np.linalg.svd(cross, full_matrices=False)
             axes = axes[:, sizes >= _NEGLIGIBLE_AXIS * sizes[0]]
             features = Z @ axes
-            factor = np.sqrt(_SIMILARITY_SHARE) * len(X) / (np.linalg.norm(sizes) or 1)
+            factor = np.sqrt(_SIMILARITY_SHARE) * len(data) / (np.linalg.norm(sizes) or 1)
             mean, weights = learn_bits(
                 lambda rows: (features[rows].copy(), factor * directions[rows]),
-                len(X),
+                len(data),
                 n_bits=n_bits,
-                ridge=len(X) * whitening.penalties[:-1] @ np.square(axes),
+                ridge=len(data) * whitening.penalties[:-1] @ np.square(axes),
                 n_refinements=n_refinements,
                 random=random,
                 n_threads=n_threads,
                 verbose=self.verbose,
             )
             weights, thresholds = axes @ weights, mean @ weights
-            self.hyperplanes_ = whitening.linear_map(np.vstack([weights, -thresholds]))
-            watched = np.sort(random.choice(len(X), n_watched, replace=False))
+            normals = whitening.on_features(np.vstack([weights, -thresholds]))
+            self.hyperplanes_ = Hyperplanes(*whitening.centring, normals)
+            watched = np.sort(random.choice(len(data), n_watched, replace=False))
             queries = _held_out_codes(Z[watched], directions[watched], cross, weights)
-        self._set_neighbors(CodeAverager(n_bits, self._encode(X), owned(D)), watched, queries)
-
-    def _encode(self, X: Array) -> Codes:
-        return self.hyperplanes_.encode(X, thread_count(self.n_jobs))
+        averager = CodeAverager(n_bits, self._encode(data.features), owned(data.distributions))
+        self._set_neighbors(averager, watched, queries)

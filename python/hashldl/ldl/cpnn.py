@@ -7,13 +7,15 @@ import numpy as np
 
 from hashldl import _core
 from hashldl._base.estimator import generator
+from hashldl._base.matrices import row_slices
 from hashldl._base.progress import track
 from hashldl._base.threads import for_each, one_blas_thread, parallel_map, thread_count
 from hashldl._base.types import Array, Seed
 from hashldl._base.validation import check_integer
+from hashldl._linalg.summation import add_up
 from hashldl._linalg.whitening import whiten
-from hashldl._rows.chunks import row_slices
-from hashldl._rows.sums import add_up
+from hashldl._rows.training_set import TrainingSet
+from hashldl.hashing.hyperplanes import Hyperplanes
 from hashldl.ldl.base import LDLEstimator, softmax
 
 _CHUNK_VALUES = 1 << 18
@@ -138,22 +140,22 @@ class CPNN(LDLEstimator):
         self.n_jobs = n_jobs
         self.verbose = verbose
 
-    def _learn(self, X: Array, D: Array) -> None:
+    def _learn(self, data: TrainingSet) -> None:
         n_hidden = check_integer("n_hidden", self.n_hidden, 1, 65536)
         max_iter = check_integer("max_iter", self.max_iter)
         random, n_threads = generator(self.random_state), thread_count(self.n_jobs)
-        order, n_held_out = random.permutation(len(X)), len(X) // _HELD_OUT_SHARE
-        self.log_prior_ = np.log(np.einsum("ij->j", D) / len(D) + _TINY)
+        order, n_held_out = random.permutation(len(data)), len(data) // _HELD_OUT_SHARE
+        self.log_prior_ = np.log(data.label_mean + _TINY)
         with one_blas_thread():
-            whitening = whiten(X, D, None, n_threads)
-            inputs, D = whitening.rows[order], D[order]
+            whitening = whiten(data, None, n_threads)
+            inputs, D = whitening.rows[order], data.distributions[order]
             training = judging = _Rows(inputs, D, self.log_prior_, n_threads)
             if n_held_out >= _MIN_HELD_OUT_ROWS:
                 training = _Rows(inputs[n_held_out:], D[n_held_out:], self.log_prior_, n_threads)
                 judging = _Rows(inputs[:n_held_out], D[:n_held_out], self.log_prior_, n_threads)
             network = _random_network(inputs.shape[1], n_hidden, self.n_labels_, random)
             # Inputs that a linear fit would penalise decay more. Bias and label weights are free.
-            on_inputs = 1 + 2 * len(X) / self.n_labels_ * whitening.penalties[:-1]
+            on_inputs = 1 + 2 * len(data) / self.n_labels_ * whitening.penalties[:-1]
             decay = _DECAY * np.append(on_inputs, [0, 0, 0.1])[:, None]
 
             networks = _rprop(training, network.copy(), decay)
@@ -166,7 +168,9 @@ class CPNN(LDLEstimator):
                     lowest, network, last_gain = loss, candidate, iteration
                 elif iteration >= last_gain + _PATIENCE:
                     break
-            self.input_layer_ = whitening.linear_map(network[:-2])
+            self.input_layer_ = Hyperplanes(
+                *whitening.centring, whitening.on_features(network[:-2])
+            )
         self.label_weights_, self.output_weights_ = network[-2:].astype(np.float64)
 
     def _predict(self, X: Array) -> Array:

@@ -5,6 +5,7 @@ from typing import Literal
 from hashldl._base.threads import thread_count
 from hashldl._base.types import Array, Codes, Seed
 from hashldl._base.validation import owned
+from hashldl._rows.training_set import TrainingSet
 from hashldl.hashing.dbc import DBCLearner
 from hashldl.hashing.hyperplanes import ReducedHyperplanes
 from hashldl.ldl.averaging import CodeAverager
@@ -84,10 +85,10 @@ class DBCLDL(DBCLearner, HammingNeighborsLDL):
         self.n_jobs = n_jobs
         self.verbose = verbose
 
-    def _learn(self, X: Array, D: Array) -> None:
-        learned = self._learn_codes(X, D, self._count_tuning_rows(len(X)))
+    def _learn(self, data: TrainingSet) -> None:
+        learned = self._learn_codes(data, self._count_tuning_rows(len(data)))
         self.code_step_ = learned.code_step
-        averager = CodeAverager(int(self.n_bits), learned.codes, owned(D))
+        averager = CodeAverager(int(self.n_bits), learned.codes, owned(data.distributions))
         self._set_neighbors(averager, learned.watched_rows, learned.leave_one_out_codes)
 
     def _entries(self, X: Array, D: Array) -> tuple[Codes, Array]:
@@ -96,6 +97,3 @@ class DBCLDL(DBCLearner, HammingNeighborsLDL):
         if isinstance(self.hyperplanes_, ReducedHyperplanes):
             X = self.hyperplanes_.reduction.project(X, n_threads)
         return self.code_step_.encode(X, D, n_threads), D
-
-    def _encode(self, X: Array) -> Codes:
-        return self.hyperplanes_.encode(X, thread_count(self.n_jobs))

@@ -17,12 +17,13 @@ _SHRINKAGES = (0, 0.1, 0.25, 0.5, 0.75, 1)
 class HammingNeighborsLDL(NeighborsLDL):
     """Base of estimators that average Hamming neighbours.
 
-    A subclass implements `_encode`. Its `_learn` sets `averager_`, `n_neighbors_` and
-    `shrinkage_`, usually by calling `_set_neighbors`.
+    A subclass's `_learn` sets `hyperplanes_`, and `averager_`, `n_neighbors_` and `shrinkage_`,
+    usually by calling `_set_neighbors`.
     """
 
     n_jobs: int | None
 
+    hyperplanes_: Any
     averager_: CodeAverager
     shrinkage_: float
 
@@ -31,7 +32,7 @@ class HammingNeighborsLDL(NeighborsLDL):
         return self.averager_.codes
 
     def _encode(self, X: Array) -> Codes:
-        raise TypeError(f"{type(self).__name__} is a base class")
+        return self.hyperplanes_.encode(X, thread_count(self.n_jobs))
 
     def _entries(self, X: Array, D: Array) -> tuple[Codes, Array]:
         """Return the codes of new labelled rows, and their values for the averager."""

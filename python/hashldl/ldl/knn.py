@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 
 from hashldl import _core
+from hashldl._base.matrices import as_floats, owned_rows, row_slices
 from hashldl._base.threads import thread_count
 from hashldl._base.types import Array, MatrixLike
 from hashldl._base.validation import check_integer, owned
-from hashldl._rows.chunks import as_floats, owned_rows, row_slices
 from hashldl._rows.nearest import nearest_rows
+from hashldl._rows.training_set import TrainingSet
 from hashldl._saving.storage import Storable
 from hashldl.ldl.base import NeighborsLDL
 
@@ -125,10 +126,10 @@ class KNeighborsLDL(NeighborsLDL):
         self.n_neighbors = n_neighbors
         self.n_jobs = n_jobs
 
-    def _learn(self, X: Array, D: Array) -> None:
-        self.n_neighbors_ = min(check_integer("n_neighbors", self.n_neighbors), len(X))
-        rows = owned_rows(X)
-        self.averager_ = EuclideanAverager(np.zeros_like(rows[0]), rows, owned(D))
+    def _learn(self, data: TrainingSet) -> None:
+        self.n_neighbors_ = min(check_integer("n_neighbors", self.n_neighbors), len(data))
+        rows = owned_rows(data.features)
+        self.averager_ = EuclideanAverager(np.zeros_like(rows[0]), rows, owned(data.distributions))
 
     def _with_rows(self, X: Array, D: Array) -> EuclideanAverager:
         old = self.averager_

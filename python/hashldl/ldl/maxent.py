@@ -6,12 +6,14 @@ from typing import Literal
 import numpy as np
 from scipy.optimize import minimize
 
+from hashldl._base.matrices import row_slices
 from hashldl._base.threads import one_blas_thread, parallel_map, thread_count
 from hashldl._base.types import Array
 from hashldl._base.validation import check_choice, check_integer, check_number
+from hashldl._linalg.summation import add_up
 from hashldl._linalg.whitening import Whitening, check_penalty, whiten
-from hashldl._rows.chunks import row_slices
-from hashldl._rows.sums import add_up
+from hashldl._rows.training_set import TrainingSet
+from hashldl.hashing.hyperplanes import Hyperplanes
 from hashldl.ldl.base import LDLEstimator, softmax
 
 _CHUNK_VALUES = 1 << 20
@@ -21,11 +23,13 @@ _TINY = 1e-12
 class _Problem:
     """The penalised cross-entropy per row, as a function of the weights on whitened rows."""
 
-    def __init__(self, whitening: Whitening, D: Array, curvature: float, n_threads: int) -> None:
+    def __init__(
+        self, whitening: Whitening, data: TrainingSet, curvature: float, n_threads: int
+    ) -> None:
+        D, mean = data.distributions, data.label_mean + _TINY
         self._rows, self._D, self._n_threads = whitening.rows, D, n_threads
         self._chunks = row_slices(len(D), self._rows.shape[1] + D.shape[1], _CHUNK_VALUES)
         self.penalties = curvature * whitening.penalties[:, None]
-        mean = np.einsum("ij->j", D) / len(D) + _TINY
         self.start = np.zeros((self._rows.shape[1], D.shape[1]))
         self.start[-1] = np.log(mean)
         # Roughly the Hessian's diagonal. A rare label's curvature grows as it is learned.
@@ -143,18 +147,19 @@ class MaxEntLDL(LDLEstimator):
         self.tol = tol
         self.n_jobs = n_jobs
 
-    def _learn(self, X: Array, D: Array) -> None:
+    def _learn(self, data: TrainingSet) -> None:
         solve = _bfgs if check_choice("solver", self.solver, ("bfgs", "iis")) == "bfgs" else _iis
         max_iter = check_integer("max_iter", self.max_iter)
         tol = check_number("tol", self.tol, allow_zero=True)
         alpha, n_threads = check_penalty("alpha", self.alpha), thread_count(self.n_jobs)
         # Near the mean, the softmax's slope turns a ridge on degrees into one on logits.
-        mean = np.einsum("ij->j", D) / len(D)
+        mean = data.label_mean
         slope = max(1 - mean @ mean, _TINY) / max(1, len(mean) - 1)
         with one_blas_thread():
-            whitening = whiten(X, D, None if alpha is None else alpha / slope, n_threads)
-            weights, self.n_iter_ = solve(_Problem(whitening, D, slope, n_threads), max_iter, tol)
-            self.logits_ = whitening.linear_map(weights)
+            whitening = whiten(data, None if alpha is None else alpha / slope, n_threads)
+            problem = _Problem(whitening, data, slope, n_threads)
+            weights, self.n_iter_ = solve(problem, max_iter, tol)
+            self.logits_ = Hyperplanes(*whitening.centring, whitening.on_features(weights))
 
     def _predict(self, X: Array) -> Array:
         return softmax(self.logits_.project(X, thread_count(self.n_jobs)))

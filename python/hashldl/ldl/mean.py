@@ -3,6 +3,7 @@
 import numpy as np
 
 from hashldl._base.types import Array
+from hashldl._rows.training_set import TrainingSet
 from hashldl.ldl.base import LDLEstimator
 
 
@@ -15,8 +16,10 @@ class TrainingMeanLDL(LDLEstimator):
     array([[0.5, 0.5]])
     """
 
-    def _learn(self, X: Array, D: Array) -> None:
-        self.mean_ = np.einsum("ij->j", D) / len(D)
+    takes_sparse = True
+
+    def _learn(self, data: TrainingSet) -> None:
+        self.mean_ = data.label_mean
 
     def _predict(self, X: Array) -> Array:
         return np.full((X.shape[0], len(self.mean_)), self.mean_)

@@ -9,6 +9,7 @@ from hashldl._base.estimator import generator
 from hashldl._base.threads import one_blas_thread, thread_count
 from hashldl._base.types import Array, Seed
 from hashldl._base.validation import check_integer, check_number
+from hashldl._rows.training_set import TrainingSet
 from hashldl.ldl._kernel_ridge import choose_anchors, fit_ridge
 from hashldl.ldl._views import standard_view, tune
 from hashldl.ldl.base import LDLEstimator, softmax
@@ -78,16 +79,16 @@ class LDSVR(LDLEstimator):
         self.random_state = random_state
         self.n_jobs = n_jobs
 
-    def _learn(self, X: Array, D: Array) -> None:
+    def _learn(self, data: TrainingSet) -> None:
         epsilon = check_number("epsilon", self.epsilon, allow_zero=True)
         width, tol = check_number("width", self.width), check_number("tol", self.tol)
         max_iter = check_integer("max_iter", self.max_iter)
         C = None if self.C == "auto" else check_number("C", self.C)
-        random = generator(self.random_state)
+        X, D, random = data.features, data.distributions, generator(self.random_state)
         anchors = choose_anchors(len(X), self.n_anchors, random)
         sample = random.choice(len(X), min(len(X), _TUNING_ROWS), replace=False)
 
-        mean = D.mean(axis=0).clip(_TINY, 1 - _TINY)
+        mean = data.label_mean.clip(_TINY, 1 - _TINY)
         logits = logit(D.clip(_FLOOR * mean, 1 - _FLOOR * (1 - mean)))
         self.mean_logits_ = logits.mean(axis=0)
         targets = (logits - self.mean_logits_).astype(np.float32)
@@ -98,7 +99,7 @@ class LDSVR(LDLEstimator):
             self.C_ = C
             kernel = view.kernel(X[anchors])
             solver = fit_ridge(
-                kernel, anchors, X, targets, 0.5 / C, thread_count(self.n_jobs), False
+                kernel, anchors, data, targets, 0.5 / C, thread_count(self.n_jobs), False
             )
 
             # The loss is the squared distance from r to the tube. Holding the nearest point of the

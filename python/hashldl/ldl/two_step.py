@@ -1,25 +1,23 @@
 """Two-step LDL: kernel regression, corrected by the Hamming neighbours of its prediction."""
 
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 
 from hashldl._base.estimator import generator
-from hashldl._base.threads import one_blas_thread, parallel_map, thread_count
+from hashldl._base.matrices import row_slices
+from hashldl._base.threads import one_blas_thread, thread_count
 from hashldl._base.types import Array, Codes, MatrixLike, Seed
 from hashldl._base.validation import check_n_bits
-from hashldl._rows.chunks import row_slices
-from hashldl._rows.parts import Spread
+from hashldl._rows.training_set import TrainingSet
 from hashldl.hashing.hyperplanes import Hyperplanes
-from hashldl.ldl._kernel_ridge import choose_anchors, count_anchors, fit_ridge
+from hashldl.ldl._kernel_learner import kernel_learners
+from hashldl.ldl._learner import Predictor, Targets, fit_blend
 from hashldl.ldl._pooling import fit_weights, pool
-from hashldl.ldl._views import View, blend, candidate_views, choose_views
 from hashldl.ldl.averaging import CodeAverager
 from hashldl.ldl.hamming_neighbors import HammingNeighborsLDL
-from hashldl.ldl.kernels import KernelFunction
 
 _SAMPLE_ROWS = 4096
-_TUNING_ROWS = (600, 1500)
 _POOLING_ROWS = (300, 2000)
 _POOLING_VALUES = 20_000
 _MAX_AUTO_NEIGHBORS = 500
@@ -32,20 +30,14 @@ _PRIOR_FLOOR = 0.02
 _TINY = 1e-9
 
 
-def _targets(D: Array, mean: Array, centre: Array | float, n_threads: int) -> Array:
-    """Return step 1's targets less `centre`: the degrees, then their logits."""
-    n_labels = D.shape[1]
-    targets = np.empty((len(D), 2 * n_labels), np.float32)
-    for rows in row_slices(len(D), n_labels):
-        logits = np.log(D[rows] + 0.1 / n_labels) - np.log(mean + 0.1 / n_labels)
-        targets[rows, :n_labels] = D[rows] - mean
-        targets[rows, n_labels:] = logits - logits.mean(axis=1, keepdims=True)
-    targets -= centre
-    return targets
+def _blocks(values: Array, count: int) -> Array:
+    """Like `np.hsplit`, which is too slow for a single prediction."""
+    return values.reshape(len(values), count, -1).swapaxes(0, 1)
 
 
 def _neighbor_values(D: Array, held_out: Array) -> Array:
-    logits = held_out[:, D.shape[1] :]
+    """Return what is averaged over neighbours: the degrees, their roots, and step 1's logits."""
+    _, logits = _blocks(held_out, 2)
     # The averager takes no negative values, and the softmax ignores a shift of all labels.
     return np.hstack([D, np.sqrt(D), logits - logits.min()])
 
@@ -106,6 +98,8 @@ class TwoStepLDL(HammingNeighborsLDL):
     True
     """
 
+    fits_on_cluster = True
+
     def __init__(
         self,
         n_bits: int = 256,
@@ -123,61 +117,38 @@ class TwoStepLDL(HammingNeighborsLDL):
         self.n_jobs = n_jobs
         self.verbose = verbose
 
-    def _learn(self, X: Array, D: Array) -> None:
+    def _learn(self, data: TrainingSet) -> None:
         n_bits, n_threads = check_n_bits(self.n_bits), thread_count(self.n_jobs)
-        automatic = min(int(2 * np.sqrt(len(X))), max(1, len(X) // 4), _MAX_AUTO_NEIGHBORS)
+        n_rows, D = len(data), data.distributions
+        automatic = min(int(2 * np.sqrt(n_rows)), max(1, n_rows // 4), _MAX_AUTO_NEIGHBORS)
         k = automatic if self._tunes_neighbors() else int(self.n_neighbors)
-        self.n_neighbors_ = min(k, len(X))
-        self.mean_ = np.einsum("ij->j", D) / len(D)
+        self.n_neighbors_ = min(k, n_rows)
+        self.mean_ = data.label_mean
         random = generator(self.random_state)
-        sample = random.choice(len(X), min(len(X), _SAMPLE_ROWS), replace=False)
+        sample = random.choice(n_rows, min(n_rows, _SAMPLE_ROWS), replace=False)
 
         with one_blas_thread():
-            held_out = self._learn_regression(X, D, sample, random)
+            self.regressions_, held_out = self._learn_step_one(data, sample, random)
             self.hyperplanes_ = _cut_cloud(held_out[sample], n_bits, random)
             codes = self.hyperplanes_.encode(held_out, n_threads)
             self.averager_ = CodeAverager(n_bits, codes, _neighbor_values(D, held_out))
             rows = sample[: np.clip(_POOLING_VALUES // self.n_labels_, *_POOLING_ROWS)]
             self.pooling_weights_ = self._learn_pooling(rows, held_out[rows], D[rows])
 
-    def _learn_regression(
-        self, X: Array, D: Array, sample: Array, random: np.random.Generator
-    ) -> Array:
-        """Set `regressions_`, and return each row's leave-one-out prediction of its targets."""
-        n_threads = thread_count(self.n_jobs)
-        targets = _targets(D, self.mean_, 0, n_threads)
-        centre = targets.mean(axis=0, dtype=np.float64)
-        targets -= centre
-        beside: Any = (
-            X.labels.apply(_targets, [self.mean_, centre]) if isinstance(X, Spread) else targets
+    def _learn_step_one(
+        self, data: TrainingSet, sample: Array, random: np.random.Generator
+    ) -> tuple[list[Predictor], Array]:
+        targets, n_threads = Targets.of(data), thread_count(self.n_jobs)
+        learners = kernel_learners(
+            data,
+            targets,
+            sample,
+            n_anchors=self.n_anchors,
+            random=random,
+            n_threads=n_threads,
+            verbose=self.verbose,
         )
-        is_exact = count_anchors(len(X), self.n_anchors) == len(X)
-        rows, degrees = X[sample], targets[sample, : self.n_labels_]
-        few = slice(np.clip(len(X) // 16, *_TUNING_ROWS))
-        views = choose_views(candidate_views(rows, degrees), rows[few], degrees[few], n_threads)
-
-        def fit(task: tuple[View, Array]) -> tuple[KernelFunction, Array]:
-            view, anchors = task
-            kernel = view.kernel(X[anchors])
-            solver = fit_ridge(kernel, anchors, X, beside, view.ridge, n_threads, self.verbose)
-            return solver.function, targets - solver.residuals(held_out=True)
-
-        tasks = [(view, choose_anchors(len(X), self.n_anchors, random)) for view in views]
-        # Nyström's passes use the threads themselves.
-        fits = list(parallel_map(fit, tasks, n_threads if is_exact else 1))
-        halves = slice(self.n_labels_), slice(self.n_labels_, None)
-        shares = [
-            blend([held_out[sample, half] for _, held_out in fits], targets[sample, half])[0]
-            for half in halves
-        ]
-        self.regressions_: list[KernelFunction] = []
-        total = np.zeros_like(targets)
-        for (function, held_out), share in zip(fits, np.transpose(shares), strict=True):
-            if share.any():
-                factors = share.repeat(self.n_labels_)
-                self.regressions_.append(function.times(factors))
-                total += held_out * factors.astype(np.float32)
-        return total
+        return fit_blend(learners, data, targets.values, sample, n_threads)
 
     def _learn_pooling(self, rows: Array, held_out: Array, D: Array) -> Array:
         if len(rows) < _MIN_POOLING_ROWS:
@@ -189,15 +160,15 @@ class TwoStepLDL(HammingNeighborsLDL):
 
     def _opinions(self, regressed: Array, neighbor_means: Array) -> Array:
         """Return five estimates of the logits, each relative to the training mean's."""
-        c = self.n_labels_
-        offsets, logits = regressed[:, :c], regressed[:, c:]
-        squares = np.square(neighbor_means[:, c : 2 * c])
+        offsets, logits = _blocks(regressed, 2)
+        near_degrees, near_roots, near_logits = _blocks(neighbor_means, 3)
         # The mean of square roots lies nearer the median than the plain mean does.
+        squares = np.square(near_roots)
         root_means = squares / np.einsum("ij->i", squares)[:, None]
         floor = _PRIOR_FLOOR * self.mean_ + _TINY
-        degrees = np.array([np.maximum(self.mean_ + offsets, 0), neighbor_means[:, :c], root_means])
-        ratios = np.log((degrees + floor) / (self.mean_ + floor))
-        return np.array([ratios[0], logits, *ratios[1:], logits - neighbor_means[:, 2 * c :]])
+        degrees = np.array([np.maximum(self.mean_ + offsets, 0), near_degrees, root_means])
+        by_regression, by_mean, by_roots = np.log((degrees + floor) / (self.mean_ + floor))
+        return np.array([by_regression, logits, by_mean, by_roots, logits - near_logits])
 
     def _regress(self, X: Array) -> Array:
         total = np.zeros((len(X), 2 * self.n_labels_))

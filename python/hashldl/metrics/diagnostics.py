@@ -5,9 +5,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from hashldl import _core
+from hashldl._base.matrices import row_slices
 from hashldl._base.types import Array, Codes
 from hashldl._base.validation import check_integer, check_n_bits
-from hashldl._rows.chunks import row_slices
 from hashldl.codes import check_codes, clear_padding, unpack
 
 _MAX_CORRELATED_BITS = 8192  # Their matrix takes 512 MB.

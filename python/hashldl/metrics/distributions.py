@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from hashldl._base.matrices import row_slices
 from hashldl._base.types import Array, MatrixLike
 from hashldl._base.validation import check_choice, check_distributions
-from hashldl._rows.chunks import row_slices
 
 _EPSILON = np.finfo(np.float64).eps
 _TINY = np.finfo(np.float64).smallest_subnormal

@@ -5,9 +5,9 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
+from hashldl._base.matrices import row_slices
 from hashldl._base.types import Array, Codes, MatrixLike
 from hashldl._base.validation import check_choice, check_integer
-from hashldl._rows.chunks import row_slices
 from hashldl.codes import check_codes
 
 Divisor: TypeAlias = Literal["relevant", "possible", "retrieved"]

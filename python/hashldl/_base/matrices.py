@@ -1,4 +1,4 @@
-"""Walking over the rows of a matrix in bounded memory."""
+"""Kinds of matrix, the forms that the core reads, and slices of rows that bound memory."""
 
 from collections.abc import Iterator
 
@@ -37,7 +37,7 @@ def as_floats(X: Array) -> Array:
     if is_readable(X):
         return X
     exact = np.float32 if np.can_cast(X.dtype, np.float32) else np.float64
-    if type(X) is not np.ndarray and is_sparse(X):
+    if is_sparse(X):
         return X.astype(exact, copy=False).toarray()  # type: ignore[attr-defined]
     return np.array(X, dtype=exact, order="K")
 
@@ -60,9 +60,6 @@ def float_chunks(X: Array, cached_by: int = 0) -> Iterator[tuple[slice, Array]]:
     stay in their caches.
     """
     task_rows = 2048  # The core's unit of work.
-    if len(X) <= task_rows and type(X) is np.ndarray:
-        yield slice(0, len(X)), as_floats(X)
-        return
     step = max(1, 4 * CHUNK_VALUES // (X.shape[1] * task_rows)) * task_rows
     if cached_by and not is_readable(X):
         step = min(step, cached_by * task_rows)

@@ -1,4 +1,4 @@
-"""Rows that stay on Dask's workers, as the estimators' passes see them."""
+"""Values that stay on Dask's workers, one for each part of the rows."""
 
 from collections.abc import Callable, Sequence
 from functools import reduce
@@ -12,7 +12,6 @@ from distributed import get_client
 from hashldl._base.threads import one_blas_thread
 from hashldl._base.types import Array
 from hashldl._base.validation import RowError
-from hashldl._rows.parts import Spread
 
 _FAN_IN = 16
 
@@ -22,7 +21,7 @@ class Call:
 
     def __init__(self, function: Callable[..., Any], arguments: Sequence[Any]) -> None:
         self._function = function
-        self._arguments = [_OWN if isinstance(each, Spread) else each for each in arguments]
+        self._arguments = [_OWN if isinstance(each, PartFutures) else each for each in arguments]
 
     def __call__(self, first_row: int, *own: Any) -> Any:
         parts = iter(own)
@@ -49,13 +48,11 @@ def _reduce(combine: Callable[[Any, Any], Any], *values: Any) -> Any:
     return reduce(combine, values)
 
 
-class Parts(Spread):
+class PartFutures:
     """A future for each part. Dask computes a part again if its worker dies."""
 
-    dtype: np.dtype[Any]
-
     def __init__(self, futures: Sequence[Any], starts: Array) -> None:
-        self._futures, self._starts = futures, starts
+        self.futures, self._starts = futures, starts
 
     @classmethod
     def of(cls, array: Any) -> Self:
@@ -76,52 +73,42 @@ class Parts(Spread):
                 futures += client.compute(
                     chosen, workers=home or None, allow_other_workers=bool(home)
                 )
-        parts = cls(futures, starts)
-        parts.shape, parts.dtype = array.shape, array.dtype
-        return parts
+        return cls(futures, starts)
 
     @property
-    def first_rows(self) -> Self:  # type: ignore[override]
+    def first_rows(self) -> Self:
         return type(self)(self._starts[:-1].tolist(), self._starts)
-
-    def __len__(self) -> int:
-        return int(self._starts[-1])
 
     def _map(self, function: Callable[..., Any], *columns: Sequence[Any]) -> Self:
         return type(self)(get_client().map(function, *columns, pure=False), self._starts)
 
     def apply(self, function: Callable[..., Any], arguments: Sequence[Any]) -> Self:
+        """Call ``function(part, *arguments, n_threads=1)``. PartFutures among them go by part."""
         arguments = [self, *arguments]
         # Scattered data would be lost with its worker; an argument to a task is not.
         with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1GB"}):
             call = get_client().submit(_identity, Call(function, arguments), pure=False)
-        own = [each._futures for each in arguments if isinstance(each, Parts)]
-        return self._map(_call, [call] * len(self._futures), self.first_rows._futures, *own)
+        own = [each.futures for each in arguments if isinstance(each, PartFutures)]
+        return self._map(_call, [call] * len(self.futures), self.first_rows.futures, *own)
 
-    def halves(self) -> tuple[Self, Self]:
-        first, second = (
-            self._map(getitem, self._futures, [i] * len(self._futures)) for i in (0, 1)
-        )
-        return first, second
+    def item(self, index: int) -> Self:
+        return self._map(getitem, self.futures, [index] * len(self.futures))
 
     def combined(self, combine: Callable[[Any, Any], Any]) -> Any:
         # A fixed tree gives the same rounding on any cluster.
-        futures, client = self._futures, get_client()
+        futures, client = self.futures, get_client()
         while len(futures) > 1:
             groups = [futures[i : i + _FAN_IN] for i in range(0, len(futures), _FAN_IN)]
             futures = [client.submit(_reduce, combine, *group, pure=False) for group in groups]
         return futures[0].result()
 
     def fetched(self) -> list[Any]:
-        return get_client().gather(self._futures)
+        return get_client().gather(self.futures)
 
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
-        return np.concatenate(self.fetched(), dtype=dtype)
-
-    def __getitem__(self, rows: Array) -> Array:
+    def fetch_rows(self, rows: Array) -> Array:
         order = np.argsort(rows)
         shares = np.split(rows[order], np.searchsorted(rows[order], self._starts[1:-1]))
         wanted = [i for i, share in enumerate(shares) if len(share)] or [0]
         local_rows = [shares[i] - self._starts[i] for i in wanted]
-        found = np.asarray(self._map(getitem, [self._futures[i] for i in wanted], local_rows))
-        return found[np.argsort(order)]
+        found = self._map(getitem, [self.futures[i] for i in wanted], local_rows).fetched()
+        return np.concatenate(found)[np.argsort(order)]

@@ -1,4 +1,4 @@
-"""Kernels on raw or squashed features, and the functions that are fitted with them."""
+"""Functions of a row's Gaussian similarities to anchors, on raw or squashed features."""
 
 from functools import cached_property
 from typing import Any, Self
@@ -6,11 +6,11 @@ from typing import Any, Self
 import numpy as np
 
 from hashldl import _core
+from hashldl._base.matrices import row_slices
 from hashldl._base.types import Array
-from hashldl._rows.chunks import row_slices
 from hashldl._saving.storage import Storable
 from hashldl.hashing.hyperplanes import Hyperplanes
-from hashldl.kernel_features import GaussianKernel
+from hashldl.kernel_features import GaussianKernel, gaussian
 
 _CACHED_VALUES = 1 << 19
 _QUANTILE_ROWS = 256
@@ -70,7 +70,7 @@ class AnchorKernel(Storable):
         anchors = self.base.anchors
         values = self._of_points(anchors, np.einsum("ij,ij->i", anchors, anchors))
         # Rounding can put a far outlier at any distance from itself.
-        np.fill_diagonal(values, 1.4 if self.multiscale else 1)
+        np.fill_diagonal(values, gaussian(np.zeros(1, np.float32), 1, self.multiscale))
         return values
 
     def _of_points(self, points: Array, squares: Array) -> Array:

@@ -1,0 +1,53 @@
+"""Kernel ridge regression as a learner for step 1, one for each view that earns its place."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from hashldl._base.types import Array
+from hashldl._rows.training_set import TrainingSet
+from hashldl.ldl._kernel_ridge import choose_anchors, fit_ridge
+from hashldl.ldl._learner import Predictor, Targets
+from hashldl.ldl._views import View, candidate_views, choose_views
+
+_TUNING_ROWS = (600, 1500)
+
+
+class KernelLearner(NamedTuple):
+    view: View
+    anchor_rows: Array
+    targets: Targets
+    n_threads: int
+    verbose: bool
+
+    @property
+    def uses_threads(self) -> bool:
+        return len(self.anchor_rows) < len(self.targets.values)
+
+    def fit(self, data: TrainingSet) -> tuple[Predictor, Array]:
+        view, anchors, targets, n_threads, verbose = self
+        kernel = view.kernel(data.take(anchors).features)
+        solver = fit_ridge(kernel, anchors, data, targets.by_part, view.ridge, n_threads, verbose)
+        return solver.function, targets.values - solver.residuals(held_out=True)
+
+
+def kernel_learners(
+    data: TrainingSet,
+    targets: Targets,
+    sample: Array,
+    *,
+    n_anchors: int,
+    random: np.random.Generator,
+    n_threads: int,
+    verbose: bool,
+) -> list[KernelLearner]:
+    """Try the views on the shuffled rows `sample`, and return a learner for each that is kept."""
+    rows, degrees = data.take(sample).features, targets.values[sample, : len(data.label_mean)]
+    few = slice(np.clip(len(data) // 16, *_TUNING_ROWS))
+    views = choose_views(candidate_views(rows, degrees), rows[few], degrees[few], n_threads)
+    return [
+        KernelLearner(
+            view, choose_anchors(len(data), n_anchors, random), targets, n_threads, verbose
+        )
+        for view in views
+    ]
