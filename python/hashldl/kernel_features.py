@@ -1,7 +1,7 @@
 """Gaussian-kernel features: each row's similarity to a fixed set of anchors."""
 
 from collections.abc import Callable
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
@@ -63,7 +63,7 @@ class GaussianKernel(Storable):
     """
 
     def __init__(self, mean: Array, scale: Array, anchors: Array, width: float) -> None:
-        self.centring = Centring(mean, scale)
+        self.mean, self.scale, self.centring = mean, scale, Centring(mean, scale)
         self.anchors = np.ascontiguousarray(anchors, np.float32)
         self.width = check_number("width", width)
         if self.anchors.shape[1:] != mean.shape:
@@ -129,6 +129,3 @@ class GaussianKernel(Storable):
         values = expanded @ self.to_distances
         _core.gaussian(values, squares, self.width, False, values)
         return values
-
-    def _state(self) -> dict[str, Any]:
-        return {**self.centring._asdict(), "anchors": self.anchors, "width": self.width}

@@ -70,13 +70,13 @@ def test_a_cut_or_changed_file_is_refused(tmp_path):
 
 def test_a_false_row_count_is_refused(saved, monkeypatch):
     index, _, path = saved
-    state = index._state()
-    monkeypatch.setattr(index, "_state", lambda: state)
+    state = index.saved_state()
+    monkeypatch.setattr(index, "saved_state", lambda: state)
     for n_rows in (2**61, 1537, 1024):
         state["rows"]["n_rows"] = n_rows
-        index.save(path)
-        with pytest.raises(ValueError, match="invalid object"):
-            hashldl.load(path, mmap=True)
+        with pytest.raises(ValueError, match="cannot save"):
+            index.save(path)
+    assert len(hashldl.load(path)) == 1500
 
 
 @pytest.mark.parametrize("ending", ["SIG_IGN", "SIG_DFL"], ids=["full disk", "killed"])

@@ -1,12 +1,13 @@
 """Writes a small file of each kind in the current format version, and what each one answers.
 
-Run it once for a new version or a new kind. It never replaces a file: those stand for the ones
-that users have saved.
+It never replaces a file: those of a released version stand for the ones that users have saved.
+When an unreleased version changes, delete its folder and run this again.
 """
 
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 import hashldl
 from hashldl import codes
@@ -15,6 +16,7 @@ from hashldl._saving import container
 X = np.round(np.random.RandomState(0).standard_normal((60, 6)) * 64) / 64
 D = np.exp(X[:, :3]) / np.exp(X[:, :3]).sum(axis=1, keepdims=True)
 WIDE = np.tile(X, 200)
+COLUMNS = list("abcdef")
 
 
 def answer(saved):
@@ -24,6 +26,8 @@ def answer(saved):
     if isinstance(saved, hashldl.VectorIndex):
         return np.hstack([*saved.search(X[:5], 4), *saved.search(X[:5], 4, rerank=0)])
     rows = (X if saved.n_features_in_ == X.shape[1] else WIDE)[:5] + 0.01
+    if hasattr(saved, "feature_names_in_"):
+        rows = pd.DataFrame(rows, columns=COLUMNS)
     if isinstance(saved, hashldl.NeighborsTransformer):
         return saved.transform(rows).toarray()
     return saved.predict(rows) if hasattr(saved, "predict") else saved.project(rows)
@@ -34,12 +38,14 @@ def kinds():
         model = getattr(hashldl, name)()
         yield name, model.set_params(**{"n_bits": 8} if hasattr(model, "n_bits") else {}).fit(X, D)
     yield "TrainingMeanLDL", hashldl.TrainingMeanLDL().fit(X, D)
+    frame, labels = pd.DataFrame(X, columns=COLUMNS), pd.DataFrame(D, columns=list("xyz"))
+    yield "MaxEntLDL-names", hashldl.MaxEntLDL().fit(frame, labels)
     yield "DBCLDL-wide", hashldl.DBCLDL(8).fit(WIDE, D)
     for name in ("SGH", "ITQ", "PCAH", "LSH", "AGH", "DGH", "LFH", "DBCHash", "AdditiveHash"):
         yield name, getattr(hashldl, name)(4).fit(X, D.argmax(axis=1) if name == "LFH" else D)
     yield "NeighborsTransformer", hashldl.NeighborsTransformer(n_bits=8, rerank=100).fit(X)
     yield "NeighborsTransformer-exact", hashldl.NeighborsTransformer().fit(X)
-    indexes = hashldl.HammingIndex(6), hashldl.VectorIndex(12, "cosine").fit(X)
+    indexes = hashldl.HammingIndex(6), hashldl.VectorIndex(12, "cosine").fit(frame)
     for index, rows in zip(indexes, (codes.pack(X), X), strict=True):
         index.add(rows, np.arange(60) * 7)
         index.remove(7)

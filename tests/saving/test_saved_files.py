@@ -64,6 +64,74 @@ def test_annotations_survive_and_stay_with_their_object(saved):
     assert not DBCLDL().annotations
 
 
+@pytest.mark.parametrize("mmap", [False, True])
+@pytest.mark.parametrize(
+    "value",
+    [
+        (1, [2.5, None, True], {"array": "0", "class": "LSH", "tuple": ()}),
+        [2**80, float("inf"), "\ud800"],
+        np.array([1 + 2j], np.complex64),
+        np.array([["a", "bé"]]),
+        np.array([[1, 2], None, (3,)], object),
+        np.empty((0, 3), object),
+        np.array(3, np.float16),
+        np.arange(6).reshape(2, 3).T,
+    ],
+    ids=ascii,
+)
+def test_annotations_come_back_as_they_were(saved, value, mmap):
+    loaded = hashldl.load(saved)
+    loaded.annotations = {"value": value}
+    loaded.save(saved)
+    assert repr(hashldl.load(saved, mmap).annotations) == repr({"value": value})
+
+
+def endless():
+    items = []
+    items.append(items)
+    return items
+
+
+@pytest.mark.parametrize(
+    ("value", "complaint"),
+    [
+        ({1: "a"}, "must be text, not 1"),
+        ([{("a",): 1}], "must be text"),
+        (np.ones(2, np.complex128), "array of complex128"),
+        (np.array(["2020-01-01"], "M8[ns]"), "array of datetime64"),
+        (np.array([b"a"]), "array of .S1"),
+        (np.zeros(2, "i4,f4"), "array of"),
+        (np.ma.array([1, 2], mask=[0, 1]), "not MaskedArray"),
+        (np.datetime64(1, "ns"), "not datetime64"),
+        (np.timedelta64(1, "ns"), "not timedelta64"),
+        (np.array([b"a"], object), "not bytes"),
+        ({1}, "not set"),
+        (1j, "not complex"),
+        (endless(), "nested at most"),
+        (np.empty((2**40, 0)), "impossible shape"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_other_annotations_are_refused_and_the_old_file_stays(saved, value, complaint):
+    before, loaded = saved.read_bytes(), hashldl.load(saved)
+    loaded.annotations = {"value": value}
+    with pytest.raises((TypeError, ValueError), match=complaint):
+        loaded.save(saved)
+    assert saved.read_bytes() == before
+    assert list(saved.parent.iterdir()) == [saved]
+
+
+@pytest.mark.parametrize(
+    ("name", "value"), [("n_neighbors_", 13), ("shrinkage_", 2), ("mine_", 1), ("alpha", "big")]
+)
+def test_a_model_that_would_not_load_is_not_saved(saved, name, value):
+    before, loaded = saved.read_bytes(), hashldl.load(saved)
+    setattr(loaded, name, value)
+    with pytest.raises(ValueError, match=f"cannot save .*{name}"):
+        loaded.save(saved)
+    assert saved.read_bytes() == before
+
+
 def test_a_cut_at_any_byte(saved):
     for size in reversed(range(saved.stat().st_size)):
         os.truncate(saved, size)
@@ -96,18 +164,19 @@ def test_a_huge_count(saved):
 
 
 def test_a_newer_version(saved):
-    with_header(saved, lambda header: header["__metadata__"].update(hashldl_format="2"))
-    with pytest.raises(ValueError, match=r"format version 2.*upgrade hashldl"):
+    with_header(saved, lambda header: header["__metadata__"].update(hashldl_format="3"))
+    with pytest.raises(ValueError, match=r"format version 3.*upgrade hashldl"):
         hashldl.load(saved)
 
 
 def test_a_file_can_name_no_other_code(saved):
-    container.write(saved, {"class": "os.system", "state": {"command": "true"}}, {})
+    _, description, arrays = container.read(saved, mapped=False, verify=True)
+    container.write(saved, description | {"class": "os.system"}, arrays)
     with pytest.raises(ValueError, match=r"no class 'os\.system'"):
         hashldl.load(saved)
-    state = {"parameters": {"dict": {}}, "fitted": {"dict": {"__class__": 1}}}
-    container.write(saved, {"class": "DBCLDL", "state": state}, {})
-    with pytest.raises(ValueError, match="not a fitted attribute"):
+    description["fitted"]["__class__"] = 1
+    container.write(saved, description, arrays)
+    with pytest.raises(ValueError, match="unknown field '__class__'"):
         hashldl.load(saved)
 
 
@@ -160,8 +229,8 @@ ODD_ARRAYS = [
     lambda a: a.ravel()[:1].reshape(()),
     lambda a: a.view(np.uint8),
     lambda a: np.full(a.shape, -1).astype(a.dtype),
-    lambda a: np.empty((2**40, 0), a.dtype),
-    lambda a: np.empty((0, 2**40), a.dtype),
+    lambda a: np.empty((2**24, 0), a.dtype),
+    lambda a: np.empty((0, 2**24), a.dtype),
 ]
 
 
@@ -176,7 +245,7 @@ def use(loaded):
 def test_fuzzed_files_with_true_checksums_cause_only_exceptions(originals, tmp_path, data):
     path = tmp_path / "fuzzed.hldl"
     data.draw(st.sampled_from(originals)).save(path)
-    description, arrays = container.read(path, mapped=False, verify=True)
+    _, description, arrays = container.read(path, mapped=False, verify=True)
     if data.draw(st.booleans()):
         places = list(slots(description))
         node, key = places[data.draw(st.integers(0, len(places) - 1))]
@@ -197,7 +266,7 @@ def test_fuzzed_files_with_true_checksums_cause_only_exceptions(originals, tmp_p
         assert peak < 10e6
     try:
         answer = use(loaded)
-    except (ValueError, TypeError, AttributeError, IndexError, RuntimeWarning):
+    except (ValueError, RuntimeWarning):  # Numbers of the right shape can still overflow.
         return
     assert len(answer) == 5
 

@@ -9,10 +9,10 @@ from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import validate_data
 
 import hashldl
-from hashldl._base.limits import MAX_FEATURES, MAX_LABELS, check_count
+from hashldl._base.limits import MAX_FEATURES, check_count
 from hashldl._base.matrices import is_sparse
 from hashldl._base.types import Array, MatrixLike, PathLike, Seed
-from hashldl._base.validation import check_finite, check_integer
+from hashldl._base.validation import check_finite
 from hashldl._rows.sparse import as_sparse_rows
 from hashldl._rows.training_set import TrainingSet
 from hashldl._saving.storage import Saveable
@@ -42,8 +42,8 @@ class Estimator(BaseEstimator, Saveable):
 
     A subclass implements `_learn`, or `_fit` if it needs only plain arrays.
 
-    Its parameters and its attributes with a trailing underscore are
-    what a file holds, so their names are part of the file format.
+    Its parameters and its attributes with a trailing underscore are what a file holds, so each
+    needs a line in `_saving/declarations.py`.
     """
 
     takes_sparse: ClassVar[bool] = False
@@ -53,7 +53,6 @@ class Estimator(BaseEstimator, Saveable):
     _finds_nonfinite: ClassVar[bool] = False
 
     n_features_in_: int
-    __reduce__ = object.__reduce__  # Unfitted estimators must pickle too.
 
     def _fit(self, X: Array, target: Any) -> None:
         """Set the fitted attributes. X is a checked numeric matrix of any type and layout."""
@@ -134,25 +133,6 @@ class Estimator(BaseEstimator, Saveable):
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = self.takes_sparse
         return tags
-
-    def _state(self) -> dict[str, Any]:
-        parameters = self.get_params(deep=False)
-        if isinstance(parameters.get("random_state"), (np.random.RandomState, np.random.Generator)):
-            parameters["random_state"] = None  # A generator's state has moved on since the fit.
-        fitted = {name: value for name, value in vars(self).items() if _is_fitted_name(name)}
-        return {"parameters": parameters, "fitted": fitted}
-
-    @classmethod
-    def _from_state(cls, state: dict[str, Any]) -> Self:
-        estimator = cls(**state["parameters"])
-        for name, value in state["fitted"].items():
-            if not _is_fitted_name(name):
-                raise ValueError(f"{name!r} is not a fitted attribute")
-            setattr(estimator, name, value)
-        # Later calls size their results by these.
-        for name, limit in (("n_features_in_", MAX_FEATURES), ("n_labels_", MAX_LABELS)):
-            check_integer(name, getattr(estimator, name, 1), 1, limit)
-        return estimator
 
     def save(self, path: PathLike) -> None:
         """Write the fitted estimator to a file for `hashldl.load`, replacing it atomically."""

@@ -13,12 +13,13 @@ from hashldl._base.limits import MAX_FEATURES
 from hashldl._base.types import Array, PathLike
 from hashldl._saving.atomic import replacing
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 _MAX_HEADER_BYTES = 100_000_000  # The limit of the safetensors format.
 _READ_BYTES = 1 << 20  # Small enough to be checksummed while still in cache.
-_DTYPES = {
+DTYPES = {
     "BOOL": "?",
+    "C64": "<c8",
     **{f"{kind.upper()}{8 * size}": f"<{kind}{size}" for kind in "iu" for size in (1, 2, 4, 8)},
     **{f"F{8 * size}": f"<f{size}" for size in (2, 4, 8)},
 }
@@ -62,8 +63,11 @@ def write(path: PathLike, description: Any, arrays: dict[str, Array]) -> None:
     with replacing(path) as draft:
         try:
             save_file(arrays, draft, metadata)
+            read(draft, mapped=True, verify=False)  # The header has limits of its own.
         except SafetensorError as error:
             raise OSError(f"cannot write {path}: {error}") from error
+        except FileFormatError as error:
+            raise ValueError(f"cannot save {path}, as it would not load: {error}") from error
 
 
 def _read_header(file: BinaryIO, size: int) -> tuple[dict[str, Any], dict[str, str]]:
@@ -95,7 +99,7 @@ def _map_arrays(file: BinaryIO, header: dict[str, Any]) -> dict[str, Array]:
     data = data[file.tell() :]
     arrays, position = {}, 0
     for name, entry in sorted(header.items(), key=lambda item: item[1]["data_offsets"]):
-        dtype = np.dtype(_DTYPES[entry["dtype"]])
+        dtype = np.dtype(DTYPES[entry["dtype"]])
         shape = [int.__index__(length) for length in entry["shape"]]
         # An empty array takes no bytes, so nothing else bounds its other lengths.
         if len(shape) > 32 or (0 in shape and math.prod(filter(None, shape)) > MAX_FEATURES):
@@ -126,8 +130,8 @@ def _read_array(file: Any, like: Array) -> tuple[Array, str]:
     return memory.view(like.dtype).reshape(like.shape), digest.hexdigest()
 
 
-def read(path: PathLike, *, mapped: bool, verify: bool) -> tuple[Any, dict[str, Array]]:
-    """Return a file's description and arrays. Only a mapped read can skip the data checksum."""
+def read(path: PathLike, *, mapped: bool, verify: bool) -> tuple[int, Any, dict[str, Array]]:
+    """Return a file's version, description and arrays. Only a mapped read can skip a checksum."""
     with open(path, "rb") as file:
         try:
             header, metadata = _read_header(file, os.fstat(file.fileno()).st_size)
@@ -142,7 +146,7 @@ def read(path: PathLike, *, mapped: bool, verify: bool) -> tuple[Any, dict[str, 
                     digests[name] = xxhash.xxh3_64_hexdigest(_bytes_of(array))
             if (verify or not mapped) and _data_checksum(digests) != metadata["data_checksum"]:
                 raise FileFormatError("is damaged: its data's checksum does not match")
-            return json.loads(metadata["description"]), arrays
+            return int(metadata["hashldl_format"]), json.loads(metadata["description"]), arrays
         except FileFormatError as error:
             raise FileFormatError(f"{path} {error}") from None
         except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:

@@ -1,7 +1,7 @@
 """Reconstructing vectors from their codes, as sums of signed components."""
 
 from functools import cached_property
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import scipy.linalg
@@ -41,7 +41,7 @@ class Codebook(Storable):
     """Models ``(x - mean) * scale`` as ``signs @ components + offset``, for signs of ±1."""
 
     def __init__(self, mean: Array, scale: Array, weights: Array) -> None:
-        self.centring = Centring(mean, scale)
+        self.mean, self.scale, self.centring = mean, scale, Centring(mean, scale)
         self.weights = np.ascontiguousarray(weights, np.float32)
         self.components, self.offset = self.weights[:-1], self.weights[-1]
         self.n_bits = len(self.components)
@@ -74,9 +74,6 @@ class Codebook(Storable):
         rows = signs_of(codes, self.n_bits) @ self.components
         rows += self.offset
         return rows
-
-    def _state(self) -> dict[str, Any]:
-        return {**self.centring._asdict(), "weights": self.weights}
 
 
 def without_outliers(X: Array) -> Array:

@@ -25,7 +25,7 @@ class Hyperplanes(Storable):
     """Bit j of a row x is set where ``[(x - mean) * scale, 1] @ weights[:, j]`` is positive."""
 
     def __init__(self, mean: Array, scale: Array, weights: Array) -> None:
-        self.centring = Centring(mean, scale)
+        self.mean, self.scale, self.centring = mean, scale, Centring(mean, scale)
         self.weights = np.ascontiguousarray(weights, np.float32)
         self.n_bits = check_n_bits(self.weights.shape[1])
         self._n_words = n_words(self.n_bits)
@@ -90,9 +90,6 @@ class Hyperplanes(Storable):
             reach = [np.abs((chunk - mean) * scale).max(axis=1) for _, chunk in float_chunks(X)]
         raise _overflow(int(np.concatenate(reach).argmax()))
 
-    def _state(self) -> dict[str, Any]:
-        return {**self.centring._asdict(), "weights": self.weights}
-
 
 def through_mean(centring: Centring, normals: Array) -> Hyperplanes:
     """Return hyperplanes that pass through the mean."""
@@ -110,6 +107,3 @@ class ReducedHyperplanes(Storable):
 
     def project(self, X: Array, n_threads: int) -> Array:
         return self.planes.project(self.reduction.project(X, n_threads), n_threads)
-
-    def _state(self) -> dict[str, Any]:
-        return {"reduction": self.reduction, "planes": self.planes}

@@ -17,7 +17,7 @@ class LabelledHyperplanes(Storable):
     offset's direction."""
 
     def __init__(self, mean: Array, scale: Array, label_mean: Array, weights: Array) -> None:
-        self._arrays = {"mean": mean, "scale": scale, "label_mean": label_mean, "weights": weights}
+        self.mean, self.scale, self.label_mean, self.weights = mean, scale, label_mean, weights
         self._n_bits = weights.shape[1]
         self._expander = Centring(mean, scale).expander(label_mean)
         self._weights = _core.Weights(weights)
@@ -34,6 +34,3 @@ class LabelledHyperplanes(Storable):
 
     def encode(self, X: Array, D: Array, n_threads: int) -> Codes:
         return self.update(X, D, np.zeros((len(X), n_words(self._n_bits)), np.uint64), n_threads)[0]
-
-    def _state(self) -> dict[str, Any]:
-        return self._arrays

@@ -9,7 +9,7 @@ import numpy as np
 
 from hashldl._base.types import Array, Codes, MatrixLike
 from hashldl._core import Contents
-from hashldl._saving.storage import Saveable
+from hashldl._saving.storage import Saveable, Storable
 
 _ID = np.dtype(np.int64)
 # Removed rows are only masked out until they are this share of all rows, and at least this many.
@@ -74,7 +74,7 @@ def saved_rows(contents: Contents) -> dict[str, Any]:
     }
 
 
-class Index(Saveable):
+class Index(Saveable, Storable):
     """Base of the indexes. A change holds `_lock`, and ends by replacing `_contents` in one step.
 
     Finding ids also takes the lock. A search without them needs none.

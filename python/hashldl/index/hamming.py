@@ -142,11 +142,11 @@ class HammingIndex(Index):
     def __repr__(self) -> str:
         return f"<HammingIndex of {len(self):,} codes: n_bits={self._n_bits}, {self.metric}>"
 
-    def _state(self) -> dict[str, Any]:
+    def saved_state(self) -> dict[str, Any]:
         return {"metric": self.metric, "rows": saved_rows(compacted(self._contents))}
 
     @classmethod
-    def _from_state(cls, state: dict[str, Any]) -> Self:
+    def from_saved_state(cls, state: dict[str, Any]) -> Self:
         index = cls(state["rows"]["n_bits"], state["metric"])
         index._contents = _core.Contents(by_bytes=False, **state["rows"])
         return index

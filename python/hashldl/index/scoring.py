@@ -6,7 +6,7 @@ takes in what the code alone cannot tell: how far, and in which direction, the c
 """
 
 from itertools import product
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
@@ -190,7 +190,3 @@ class Scorer(Storable):
         Z = self.codebook.centring.centred(Q)
         shared = np.einsum("ij,ij->i", Z, Z - 2 * offset, dtype=np.float64)
         return np.sqrt((scores + shared[:, None]).clip(0)) / self._scale
-
-    def _state(self) -> dict[str, Any]:
-        names = "codebook", "by_product", "bias_bits", "mix", "levels"
-        return {name: getattr(self, name) for name in names}

@@ -285,7 +285,7 @@ class VectorIndex(Index):
     def __repr__(self) -> str:
         return f"<VectorIndex of {len(self):,} vectors: n_bits={self._n_bits}, {self._metric}>"
 
-    def _state(self) -> dict[str, Any]:
+    def saved_state(self) -> dict[str, Any]:
         contents = compacted(self._contents)
         return {
             "metric": self._metric,
@@ -301,7 +301,7 @@ class VectorIndex(Index):
         }
 
     @classmethod
-    def _from_state(cls, state: dict[str, Any]) -> Self:
+    def from_saved_state(cls, state: dict[str, Any]) -> Self:
         names = "metric", "hasher", "keep_vectors", "bias_bits", "random_state"
         index = cls(**{name: state[name] for name in names})
         index._refits, index._scorer = state["refits"], state["scorer"]

@@ -1,7 +1,7 @@
 """Functions of a row's Gaussian similarities to anchors, on raw or squashed features."""
 
 from functools import cached_property
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
@@ -39,9 +39,6 @@ class Squash(Storable):
             values = ((X - self.centre) / self.spread).astype(np.float32, order="C")
         return np.arcsinh(values.clip(-_LARGEST_FLOAT, _LARGEST_FLOAT, out=values), out=values)
 
-    def _state(self) -> dict[str, Any]:
-        return {"centre": self.centre, "spread": self.spread}
-
 
 class AnchorKernel(Storable):
     """Each row's `gaussian` similarities to a kernel's anchors, after an optional squash."""
@@ -78,9 +75,6 @@ class AnchorKernel(Storable):
         _core.gaussian(values, squares, self.base.width, self.multiscale, values)
         return values
 
-    def _state(self) -> dict[str, Any]:
-        return {"base": self.base, "squash": self.squash, "multiscale": self.multiscale}
-
 
 class KernelFunction(Storable):
     """Maps rows to ``kernel.values(X) @ weights + bias``."""
@@ -101,6 +95,3 @@ class KernelFunction(Storable):
         for rows in row_slices(len(X), X.shape[1], n_threads * _CACHED_VALUES):
             self.kernel.add_sums(X[rows], self._panels, sums[rows], n_threads)
         return sums
-
-    def _state(self) -> dict[str, Any]:
-        return {"kernel": self.kernel, "weights": self.weights, "bias": self.bias}

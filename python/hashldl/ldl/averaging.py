@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
@@ -48,6 +47,3 @@ class CodeAverager(Storable):
     def nearest(self, queries: Codes, k: int, n_threads: int) -> tuple[Array, Array]:
         """Return the distances and row numbers of each query's k nearest rows."""
         return _core.top_k(self._rows, queries, False, k, None, n_threads)
-
-    def _state(self) -> dict[str, Any]:
-        return {"n_bits": self.n_bits, "codes": self.codes, "distributions": self.distributions}

@@ -43,17 +43,17 @@ def _suits_tree(rows: Array) -> bool:
 
 
 class EuclideanAverager(Storable):
-    """Training rows, measured from `origin`, with their distributions."""
+    """Training rows, with their distributions."""
 
-    def __init__(self, origin: Array, rows: Array, distributions: Array) -> None:
-        self.origin, self.rows, self.distributions = origin, rows, distributions
+    def __init__(self, rows: Array, distributions: Array) -> None:
+        self.rows, self.distributions = rows, distributions
 
     @cached_property
     def _search(self) -> _Search:
         return _Search(self.rows)
 
     def nearest(self, X: Array, k: int, n_threads: int) -> tuple[Array, Array]:
-        return self._search(as_floats(X) - self.origin, min(k, len(self.rows)), n_threads)
+        return self._search(as_floats(X), min(k, len(self.rows)), n_threads)
 
     @cached_property
     def _groups(self) -> tuple[_Search, Array, Array]:
@@ -90,7 +90,7 @@ class EuclideanAverager(Storable):
             pending = np.flatnonzero(unsettled)
             for part in row_slices(len(pending), depth * values.shape[1]):
                 rows = pending[part]
-                distances, groups = search(as_floats(X[rows]) - self.origin, depth, n_threads)
+                distances, groups = search(as_floats(X[rows]), depth, n_threads)
                 counts = sizes[groups]
                 kth = (counts.cumsum(axis=1) >= k).argmax(axis=1)[:, None]
                 limit = np.take_along_axis(distances, kth, axis=1)
@@ -101,9 +101,6 @@ class EuclideanAverager(Storable):
                 means[rows] = np.einsum("ik,ikj->ij", weights, group_means[groups])
                 unsettled[rows] = (ties[:, -1] > 0) & (depth < len(sizes))
         return means
-
-    def _state(self) -> dict[str, Any]:
-        return {"origin": self.origin, "rows": self.rows, "distributions": self.distributions}
 
 
 class KNeighborsLDL(NeighborsLDL):
@@ -128,13 +125,12 @@ class KNeighborsLDL(NeighborsLDL):
 
     def _learn(self, data: TrainingSet) -> None:
         self.n_neighbors_ = min(check_integer("n_neighbors", self.n_neighbors), len(data))
-        rows = owned_rows(data.features)
-        self.averager_ = EuclideanAverager(np.zeros_like(rows[0]), rows, owned(data.distributions))
+        self.averager_ = EuclideanAverager(owned_rows(data.features), owned(data.distributions))
 
     def _with_rows(self, X: Array, D: Array) -> EuclideanAverager:
         old = self.averager_
-        rows = np.vstack([old.rows, as_floats(X) - old.origin])
-        return EuclideanAverager(old.origin, rows, np.vstack([old.distributions, D]))
+        rows = np.vstack([old.rows, as_floats(X)])
+        return EuclideanAverager(rows, np.vstack([old.distributions, D]))
 
     def _predict(self, X: Array) -> Array:
         return self.averager_.average(X, self.n_neighbors_, thread_count(self.n_jobs))

@@ -1,0 +1,343 @@
+"""What a file holds for each public class. A change here is a change of the file format."""
+
+import sys
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from hashldl import _core
+from hashldl._base.limits import MAX_FEATURES, MAX_LABELS
+from hashldl._saving.kinds import (
+    Fields,
+    Kind,
+    ListOf,
+    Maybe,
+    Model,
+    Numbers,
+    OneOf,
+    Record,
+    Scalar,
+    Sizes,
+    require,
+)
+
+LARGEST = sys.float_info.max
+
+# Arrays with a row for each item use `Numbers` with no bounds, so that a mapped load skips them.
+doubles = partial(Numbers, "float64", within=(-LARGEST, LARGEST))
+singles = partial(Numbers, "float32", within=(-LARGEST, LARGEST))
+
+BOOLEAN, INTEGER, NUMBER = Scalar(bool), Scalar(int), Scalar(int, float)
+POSITIVE = Scalar(int, float, within=(5e-324, LARGEST))
+AUTOMATIC = Scalar(int, float, "auto")
+TRUTH = SEED = Maybe(Scalar(bool, int))
+BITS = Scalar(int, within=(1, _core.MAX_BITS), counts="bits")
+ITERATIONS = Scalar(int, within=(1, LARGEST), counts="iterations")
+NEIGHBORS = Scalar(int, within=(1, "rows"))
+SHRINKAGE = Scalar(int, float, within=(0, 1))
+LABEL_MEAN = Numbers("float64", "labels", within=(0, 2))  # Rounding can take a mean past 1.
+
+# `set_params` may have changed a parameter since the fit, so none states a length. Those that only
+# `fit` uses have their ranges checked there.
+PARAMETERS: dict[str, Kind] = {
+    "C": AUTOMATIC,
+    "alpha": AUTOMATIC,
+    "beta": AUTOMATIC,
+    "epsilon": NUMBER,
+    "gamma": AUTOMATIC,
+    "init": Scalar("i", "r"),
+    "max_iter": INTEGER,
+    "max_samples": Maybe(INTEGER),
+    "metric": Scalar("euclidean", "cosine"),
+    "mode": Scalar("distance", "connectivity"),
+    "n_anchors": Maybe(INTEGER),
+    "n_bits": Maybe(INTEGER),
+    "n_hidden": INTEGER,
+    "n_jobs": Maybe(INTEGER),
+    "n_nearest": INTEGER,
+    "n_neighbors": Scalar(int, "auto", within=(1, LARGEST)),
+    "NeighborsTransformer.n_neighbors": Scalar(int, within=(1, LARGEST)),
+    "n_refinements": INTEGER,
+    "orthogonal": TRUTH,
+    "random_state": SEED,
+    "rerank": Maybe(Scalar(int, within=(0, LARGEST))),
+    "rho": NUMBER,
+    "solver": Scalar("bfgs", "iis"),
+    "tol": NUMBER,
+    "verbose": TRUTH,
+    "width": NUMBER,
+}
+
+
+def names(length: str) -> Kind:
+    return ListOf(Scalar(str), length, partial(np.array, dtype=object))
+
+
+def centring(length: str) -> dict[str, Kind]:
+    return {"mean": doubles(length), "scale": Numbers("float64", length, within=(0, LARGEST))}
+
+
+def model(name: str, parameters: str, rule: Any = None, /, **fitted: Kind) -> Model:
+    features = {
+        "n_features_in_": Scalar(int, within=(1, MAX_FEATURES), counts="features"),
+        "feature_names_in_": Maybe(names("features"), vanishes=True),
+    }
+    kinds = {x: PARAMETERS.get(f"{name}.{x}", PARAMETERS[x]) for x in parameters.split()}
+    return Model(name, Fields(kinds), Fields(features | fitted, rule))
+
+
+def predictor(name: str, parameters: str, /, **fitted: Kind) -> Model:
+    labels = Scalar(int, within=(1, MAX_LABELS), counts="labels")
+    return model(name, parameters, n_labels_=labels, label_names_=Maybe(names("labels")), **fitted)
+
+
+def hyperplanes(inputs: str, outputs: str, rule: Any = None) -> Record:
+    weights = singles(f"{inputs}+1", outputs)
+    return Record("hashing.hyperplanes.Hyperplanes", rule, **centring(inputs), weights=weights)
+
+
+PLANES = hyperplanes("features", "bits")
+CODEBOOK = Record(
+    "hashing.codebook.Codebook", **centring("features"), weights=singles("bits+1", "features")
+)
+GAUSSIAN = Record(
+    "kernel_features.GaussianKernel",
+    **centring("features"),
+    anchors=singles("anchors", "features"),
+    width=POSITIVE,
+)
+
+
+def _inputs_are_features(fields: dict[str, Any], sizes: Sizes) -> None:
+    require(sizes["inputs"] == sizes["features"], "the hyperplanes do not take every feature")
+
+
+DBC_PLANES = OneOf(
+    "kind",
+    {
+        "direct": hyperplanes("inputs", "bits", _inputs_are_features),
+        "reduced": Record(
+            "hashing.hyperplanes.ReducedHyperplanes",
+            reduction=hyperplanes("features", "inputs"),
+            planes=hyperplanes("inputs", "bits"),
+        ),
+    },
+)
+DBC: dict[str, Kind] = {
+    "hyperplanes_": DBC_PLANES,
+    "n_iter_": ITERATIONS,
+    "objective_": Numbers("float64", "iterations"),
+}
+ANCHOR_GRAPH: dict[str, Kind] = {
+    "kernel_": GAUSSIAN,
+    "n_nearest_": Scalar(int, within=(1, "anchors")),
+    "anchor_scores_": singles("anchors", "bits"),
+}
+RUN = "random_state n_jobs verbose"
+
+HASHERS = [
+    model("LSH", f"n_bits orthogonal {RUN}", hyperplanes_=PLANES),
+    model("PCAH", "n_bits n_jobs verbose", hyperplanes_=PLANES),
+    model(
+        "ITQ",
+        f"n_bits max_iter max_samples {RUN}",
+        hyperplanes_=PLANES,
+        n_iter_=ITERATIONS,
+        loss_=Numbers("float64", "iterations"),
+    ),
+    model(
+        "SGH",
+        f"n_bits n_anchors rho n_refinements max_samples {RUN}",
+        kernel_=GAUSSIAN,
+        hyperplanes_=hyperplanes("anchors", "bits"),
+    ),
+    model("AGH", f"n_bits n_anchors n_nearest max_samples {RUN}", **ANCHOR_GRAPH),
+    model(
+        "DGH",
+        f"n_bits init rho max_iter n_anchors n_nearest max_samples {RUN}",
+        **ANCHOR_GRAPH,
+        n_iter_=ITERATIONS,
+        objective_=Numbers("float64", "iterations"),
+    ),
+    model(
+        "LFH",
+        f"n_bits beta max_iter {RUN}",
+        hyperplanes_=PLANES,
+        n_iter_=ITERATIONS,
+        objective_=Numbers("float64", "iterations", "2"),
+    ),
+    model(
+        "DBCHash",
+        f"n_bits alpha beta gamma max_iter {RUN}",
+        **DBC,
+        codes_=Numbers("uint64", "_", "bits/64"),
+    ),
+    model(
+        "AdditiveHash", f"n_bits max_iter max_samples {RUN}", codebook_=CODEBOOK, n_iter_=ITERATIONS
+    ),
+]
+
+
+def code_averager(values: str) -> Record:
+    return Record(
+        "ldl.averaging.CodeAverager",
+        n_bits=BITS,
+        codes=Numbers("uint64", "rows", "bits/64"),
+        distributions=Numbers("float64", "rows", values),
+    )
+
+
+def kernel_function(outputs: str) -> Record:
+    spread = Numbers("float64", "features", within=(0, np.inf))
+    squash = Record("ldl.anchor_functions.Squash", centre=doubles("features"), spread=spread)
+    return Record(
+        "ldl.anchor_functions.KernelFunction",
+        kernel=Record(
+            "ldl.anchor_functions.AnchorKernel",
+            base=GAUSSIAN,
+            squash=Maybe(squash),
+            multiscale=BOOLEAN,
+        ),
+        weights=doubles("anchors", outputs),
+        bias=doubles(outputs),
+    )
+
+
+PREDICTORS = [
+    predictor("TrainingMeanLDL", "", mean_=LABEL_MEAN),
+    predictor(
+        "KNeighborsLDL",
+        "n_neighbors n_jobs",
+        averager_=Record(
+            "ldl.knn.EuclideanAverager",
+            rows=Numbers("float32 float64", "rows", "features"),
+            distributions=Numbers("float64", "rows", "labels"),
+        ),
+        n_neighbors_=NEIGHBORS,
+    ),
+    predictor(
+        "DBCLDL",
+        f"n_bits n_neighbors alpha beta gamma max_iter {RUN}",
+        **DBC,
+        code_step_=Record(
+            "hashing.labelled_planes.LabelledHyperplanes",
+            **centring("inputs"),
+            label_mean=LABEL_MEAN,
+            weights=singles("inputs+1+2*labels", "bits"),
+        ),
+        averager_=code_averager("labels"),
+        n_neighbors_=NEIGHBORS,
+        shrinkage_=SHRINKAGE,
+    ),
+    predictor(
+        "BCLDL",
+        f"n_bits n_neighbors alpha n_refinements {RUN}",
+        hyperplanes_=PLANES,
+        averager_=code_averager("labels"),
+        n_neighbors_=NEIGHBORS,
+        shrinkage_=SHRINKAGE,
+    ),
+    predictor(
+        "TwoStepLDL",
+        f"n_bits n_neighbors n_anchors {RUN}",
+        mean_=LABEL_MEAN,
+        regressions_=ListOf(kernel_function("2*labels")),
+        hyperplanes_=hyperplanes("2*labels", "bits"),
+        averager_=code_averager("3*labels"),
+        n_neighbors_=NEIGHBORS,
+        pooling_weights_=doubles("5"),
+    ),
+    predictor(
+        "MaxEntLDL",
+        "solver alpha max_iter tol n_jobs",
+        logits_=hyperplanes("features", "labels"),
+        n_iter_=ITERATIONS,
+    ),
+    predictor(
+        "CPNN",
+        f"n_hidden max_iter {RUN}",
+        input_layer_=hyperplanes("features", "hidden"),
+        label_weights_=doubles("hidden"),
+        output_weights_=doubles("hidden"),
+        log_prior_=doubles("labels"),
+        n_iter_=ITERATIONS,
+    ),
+    predictor(
+        "LDSVR",
+        "C epsilon width n_anchors max_iter tol random_state n_jobs",
+        regression_=kernel_function("labels"),
+        mean_logits_=doubles("labels"),
+        C_=POSITIVE,
+        n_iter_=ITERATIONS,
+    ),
+]
+
+# The core checks the blocks' number and planes against the rows and bits.
+INDEX_ROWS = Fields(
+    {
+        "n_bits": Scalar(int, within=(1, _core.MAX_BITS)),
+        "n_rows": Scalar(int, within=(0, _core.MAX_ROWS), counts="rows"),
+        "blocks": ListOf(Numbers("uint64", "_", "_", "8")),
+        "ids": Maybe(Numbers("int64", "rows")),
+        "next_id": Scalar(int, within=(0, 2**63)),
+    },
+    lambda rows, sizes: require(
+        rows["ids"] is not None or rows["next_id"] >= rows["n_rows"], "next_id is already in use"
+    ),
+)
+
+
+def _vector_index_agrees(index: dict[str, Any], sizes: Sizes) -> None:
+    hasher, scorer, vectors = index["hasher"], index["scorer"], index["vectors"]
+    record_bits = 8 * -(-(hasher.n_bits + index["bias_bits"]) // 8)
+    require(index["rows"]["n_bits"] == record_bits, "the rows do not fit the hasher's n_bits")
+    if scorer is None:
+        require(sizes["rows"] == 0 and vectors is None, "an unfitted index has rows")
+        return
+    require(hasattr(hasher, "n_features_in_"), "the hasher is not fitted")
+    require(hasher.n_bits == sizes["bits"], "the hasher's n_bits has changed since its fit")
+    require(scorer.by_product == (index["metric"] == "inner_product"), "the metrics differ")
+    require(index["keep_vectors"] == (vectors is not None), "keep_vectors belies the vectors")
+    require(vectors is None or sum(map(len, vectors)) == sizes["rows"], "rows and vectors differ")
+
+
+BIAS_BITS = Scalar(int, within=(4, 8), counts="bits of bias")
+HAMMING_INDEX = Record("HammingIndex", metric=Scalar("hamming", "jaccard"), rows=INDEX_ROWS)
+VECTOR_INDEX = Record(
+    "VectorIndex",
+    _vector_index_agrees,
+    metric=Scalar("euclidean", "cosine", "inner_product"),
+    hasher=OneOf("class", {hasher.name: hasher for hasher in HASHERS}),
+    bias_bits=BIAS_BITS,
+    refits=BOOLEAN,
+    keep_vectors=BOOLEAN,
+    random_state=SEED,
+    scorer=Maybe(
+        Record(
+            "index.scoring.Scorer",
+            codebook=CODEBOOK,
+            by_product=BOOLEAN,
+            bias_bits=BIAS_BITS,
+            mix=singles("3"),
+            levels=Numbers("float32", "256", within=(-np.inf, np.inf)),
+        )
+    ),
+    feature_names=Maybe(ListOf(Scalar(str), "features")),
+    rows=INDEX_ROWS,
+    vectors=Maybe(ListOf(Numbers("uint8 float16 float32 float64", "_", "features"))),
+)
+TRANSFORMER = model(
+    "NeighborsTransformer",
+    "n_neighbors mode metric n_bits rerank random_state n_jobs",
+    lambda fitted, sizes: require(
+        (fitted["rows_"] is None) != (fitted["index_"] is None), "it needs either rows_ or index_"
+    ),
+    n_samples_fit_=Scalar(int, within=(1, _core.MAX_ROWS), counts="rows"),
+    rows_=Maybe(Numbers("float32 float64", "rows", "features"), vanishes=True),
+    index_=Maybe(VECTOR_INDEX, vanishes=True),
+)
+
+PUBLIC = OneOf(
+    "class", {x.name: x for x in [*HASHERS, *PREDICTORS, HAMMING_INDEX, VECTOR_INDEX, TRANSFORMER]}
+)

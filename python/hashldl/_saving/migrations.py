@@ -1,0 +1,93 @@
+"""Turning the description and arrays of an older format into those of the current one.
+
+Released formats never change, so nothing here may use the declarations or the classes.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from hashldl._base.types import Array
+
+Arrays = dict[str, Array]
+
+# Format 1 saved any attribute with a trailing underscore, and these are the ones that it set.
+_FITTED_IN_1 = """
+    C_ anchor_scores_ averager_ code_step_ codebook_ codes_ feature_names_in_ hyperplanes_ index_
+    input_layer_ kernel_ label_names_ label_weights_ log_prior_ logits_ loss_ mean_ mean_logits_
+    n_features_in_ n_iter_ n_labels_ n_nearest_ n_neighbors_ n_samples_fit_ objective_
+    output_weights_ pooling_weights_ regression_ regressions_ rows_ shrinkage_
+"""
+
+
+def _fold_origin(averager: dict[str, Any], arrays: Arrays) -> None:
+    """Format 1 measured the rows from an origin. A fit set 0, but a load kept any other."""
+    origin, key = arrays.pop(averager.pop("origin")["array"]), averager["rows"]["array"]
+    if origin.any():
+        arrays[key] = np.add(arrays[key], origin, dtype=np.float64)
+
+
+def _object_from_1(node: Any, arrays: Arrays, strays: dict[str, Any]) -> dict[str, Any]:
+    """Return an object's fields, and move the attributes that users gave it to `strays`."""
+    name, fitted = node["class"], node["state"].get("fitted", {}).get("dict", {})
+    for attribute in set(fitted) - set(_FITTED_IN_1.split()):
+        strays[attribute] = _annotation_from_1(fitted.pop(attribute), arrays)
+    state = _field_from_1({"dict": node["state"]}, arrays, strays)
+    if name == "EuclideanAverager":
+        _fold_origin(state, arrays)
+    if name == "VectorIndex":
+        state["hasher"]["class"] = node["state"]["hasher"]["class"]
+    if fitted and name in ("DBCHash", "DBCLDL"):
+        planes = state["fitted"]["hyperplanes_"]
+        planes["kind"] = "reduced" if "reduction" in planes else "direct"
+    if "fitted" in state:
+        unset = ["feature_names_in_"]
+        unset += ["rows_", "index_"] if name == "NeighborsTransformer" else []
+        state["fitted"] = dict.fromkeys(unset) | state["fitted"] if fitted else None
+    return state
+
+
+def _field_from_1(node: Any, arrays: Arrays, strays: dict[str, Any]) -> Any:
+    match node:
+        case [*items] | {"objects": items}:
+            return [_field_from_1(item, arrays, strays) for item in items]
+        case {"dict": items}:
+            return {key: _field_from_1(item, arrays, strays) for key, item in items.items()}
+        case {"class": _}:
+            return _object_from_1(node, arrays, strays)
+    return node
+
+
+def _annotation_from_1(node: Any, arrays: Arrays) -> Any:
+    match node:
+        case [*items]:
+            return [_annotation_from_1(item, arrays) for item in items]
+        case {"tuple": items}:
+            return {"tuple": _annotation_from_1(items, arrays)}
+        case {"dict": items}:
+            return {"dict": {key: _annotation_from_1(item, arrays) for key, item in items.items()}}
+        case {"objects": nested}:
+            array = np.array(_annotation_from_1(nested, arrays), object)
+            return {"items": array.ravel().tolist(), "shape": list(array.shape), "text": False}
+        case {"class": name}:
+            return {"class": name} | _object_from_1(node, arrays, {})
+    return node
+
+
+def _from_1(description: Any, arrays: Arrays) -> Any:
+    """Format 1 named the class of every nested object, and tagged every dict."""
+    strays: dict[str, Any] = {}
+    fields = _object_from_1(description, arrays, strays)
+    annotations = _annotation_from_1(description.get("annotations", {"dict": {}}), arrays)
+    annotations["dict"] = strays | annotations["dict"]
+    return {"class": description["class"], **fields, "annotations": annotations}
+
+
+_STEPS = [_from_1]
+
+
+def migrate(version: int, description: Any, arrays: Arrays) -> tuple[Any, Arrays]:
+    arrays = dict(arrays)
+    for step in _STEPS[version - 1 :]:
+        description = step(description, arrays)
+    return description, arrays
