@@ -1,3 +1,5 @@
+from itertools import permutations
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -44,33 +46,34 @@ def test_the_references_feature_transformation_gives_its_explicit_similarity():
     np.testing.assert_allclose(P @ Q.T, reference.explicit_similarity(X, 2), atol=1e-12)
 
 
-@pytest.mark.parametrize(("seed", "rho", "n_refinements"), [(0, 2, 1), (1, 1, 0), (2, 3, 2)])
-def test_agrees_with_the_reference_that_forms_the_similarity(kernel, seed, rho, n_refinements):
-    rows = np.random.default_rng(seed).standard_normal((250, 10)) * np.linspace(3, 1, 10) + 7
-    X = rows[:150]
-    hasher = SGH(8, n_anchors=25, rho=rho, n_refinements=n_refinements, random_state=seed).fit(X)
-
-    # Replay the hasher's random choices.
-    random = np.random.default_rng(seed)
-    anchor_rows = np.sort(random.choice(len(X), 25, replace=False, shuffle=False))
-    order = [bit for _ in range(n_refinements) for bit in random.permutation(8)]
-    squares = np.square(X - X.mean(axis=0)).sum(axis=1)
-    high, higher = np.quantile(squares, [0.9, 0.99], method="lower")
-    rho *= (3 * higher - 2 * high) / squares.max()
-    project = reference.fit(X, 8, anchor_rows, order, rho, width_factor=1, explicit=True)
+@pytest.mark.parametrize(("seed", "rho"), [(0, 2), (1, 1), (2, 3)])
+def test_agrees_with_the_reference_that_forms_the_similarity(kernel, seed, rho):
+    # With every row an anchor and no refinement, the method leaves nothing to chance. Repeated
+    # rows keep the features' rank low, and tie the largest norm, so that it is the radius.
+    rows = np.random.default_rng(seed).standard_normal((125, 10)) * np.linspace(3, 1, 10) + 7
+    X = np.repeat(rows[:8], 5, axis=0)
+    hasher = SGH(4, n_anchors=len(X), rho=rho, n_refinements=0).fit(X)
+    project = reference.fit(X, 4, np.arange(len(X)), [], rho, width_factor=1, explicit=True)
 
     scores, expected = hasher.project(rows), project(rows) * np.sqrt(len(X))
     np.testing.assert_allclose(scores * np.sign((scores * expected).sum(axis=0)), expected, 0, 2e-3)
 
 
 @pytest.mark.parametrize("ridge", [1e-6, 50.0])
-def test_the_solver_takes_any_features_and_similarity(ridge):
+@pytest.mark.parametrize("n_refinements", [0, 1])
+def test_the_solver_takes_any_features_and_similarity(ridge, n_refinements):
     X, D = labelled_rows(200, 12, 6)
     P, K = D - D.mean(axis=0), X - X.mean(axis=0)
     P /= np.linalg.norm(P, axis=1, keepdims=True)
-    order = np.random.default_rng(0).permutation(6)
-    expected = K @ reference.learn_weights(K, K.T @ (P @ P.T) @ K, 6, order, ridge)
-    assert agreement(learn(X + 3, P, 6, ridge), expected).min() == 1
+    scores = learn(X + 3, P, 5, ridge, n_refinements)
+
+    def matches(order):
+        expected = K @ reference.learn_weights(K, K.T @ (P @ P.T) @ K, 5, order, ridge)
+        return agreement(scores, expected).min() == 1
+
+    # A round of refinement may take the bits in any order, but must change some.
+    assert matches([]) == (n_refinements == 0)
+    assert n_refinements == 0 or any(map(matches, permutations(range(5))))
 
 
 @pytest.mark.parametrize("n_features", [2, 10])
@@ -113,8 +116,9 @@ def test_an_outlier_does_not_spoil_the_codes(factor):
     assert kept > clean - 0.02
 
 
-@pytest.mark.parametrize("size", [1, 2, 7, 90])
-def test_lanczos_finds_the_top_eigenvector_among_larger_negative_ones(size):
+@pytest.mark.parametrize("size", [2, 7, 97, 300])
+def test_lanczos_finds_the_top_eigenvector_among_larger_negative_ones(size, monkeypatch):
+    monkeypatch.setattr(sequential, "_MAX_DIRECT_SIZE", 0)
     random = np.random.default_rng(size)
     axes = np.linalg.qr(random.standard_normal((size, size)))[0]
     matrix = axes * np.linspace(1, -50, size) @ axes.T
