@@ -35,7 +35,7 @@ def read_npy(path: PathLike, chunk_rows: int | None = None) -> Any:
 
 def _from_frame(frame: Any) -> Any:
     # Dask's own to_dask_array miscounts Parquet partitions that its optimiser has merged.
-    like, parts = frame._meta.to_numpy(), frame.to_delayed()
+    like, parts = frame._meta.to_numpy(), frame.to_delayed()  # noqa: SLF001
     lengths = dask.compute(*map(dask.delayed(len), parts))
     arrays = [
         da.from_delayed(part.to_numpy(), (length, *like.shape[1:]), like.dtype)
