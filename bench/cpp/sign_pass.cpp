@@ -39,7 +39,7 @@ void sign_pass(benchmark::State& state) {
   Workers workers(1);
   std::vector<uint64_t> codes(kRows * words_for(kBits));
   std::vector<double> sums(kBits * width);
-  encode(rows, expansion, weights[0], workers, codes.data(), nullptr);
+  encode(rows, expansion, weights[0], workers, codes.data());
   size_t turn = 0;
   const double seconds = time_iterations(state, [&] {
     update_signs(rows, expansion, weights[++turn % 2], workers, codes.data(), sums.data());

@@ -1,6 +1,4 @@
-// Checking, reordering and packing whole arrays.
-#include <cmath>
-
+// Reordering and packing whole arrays.
 #include "bindings/rows.hpp"
 #include "core/codes.hpp"
 #include "core/row_window.hpp"
@@ -21,33 +19,6 @@ py::array in_c_order(const py::array& X) {
     row_kernels().to_c_order(rows, first, count, n_features, out + first * row_bytes);
   });
   return copy;
-}
-
-// Infinity stands for NaN too.
-double largest_magnitude(const py::array& X) {
-  const Rows rows = rows_of(X, kAnySize);
-  const size_t n_lines = X.shape(rows.column_step ? 1 : 0),
-               length = X.shape(rows.column_step ? 0 : 1);
-  const size_t step = rows.column_step ? rows.column_step : length;
-  double largest = 0;
-  in_steps(n_lines, length, [&](size_t first, size_t count) {
-    const size_t together = step == length ? count : 1;
-    for (size_t line = first; line < first + count; line += together) {
-      const double found = row_kernels().largest_magnitude(rows, line * step, together * length);
-      largest = std::isnan(found) ? INFINITY : std::max(largest, found);
-    }
-  });
-  return largest;
-}
-
-bool are_distributions(const Array<double>& D, double tolerance) {
-  require_shape(D, {kAnySize, kAnySize}, "D");
-  const size_t width = D.shape(1);
-  bool all = true;
-  in_steps(D.shape(0), width, [&](size_t first, size_t count) {
-    all = all && row_kernels().are_distributions(D.data() + first * width, count, width, tolerance);
-  });
-  return all;
 }
 
 // Gives nothing if a value is not finite.
@@ -79,12 +50,6 @@ Array<Out> convert(const Array<In>& rows, size_t in_width, size_t out_width, con
   return converted;
 }
 
-Array<bool> unpack(const Codes& codes, size_t n_bits) {
-  return convert<bool>(codes, words_for(n_bits), n_bits, [&](auto in, size_t count, bool* out) {
-    packing_kernels().unpack(in, count, n_bits, reinterpret_cast<uint8_t*>(out));
-  });
-}
-
 Codes from_bytes(const Array<uint8_t>& bytes, size_t n_bits, bool reversed, bool is_centred) {
   return convert<uint64_t>(
       bytes, ceil_div(n_bits, 8), words_for(n_bits), [&](auto in, size_t count, auto out) {
@@ -103,10 +68,7 @@ Array<uint8_t> to_bytes(const Codes& codes, size_t n_bits, bool reversed, bool i
 
 void bind_arrays(py::module_& module) {
   module.def("in_c_order", in_c_order);
-  module.def("largest_magnitude", largest_magnitude);
-  module.def("are_distributions", are_distributions);
   module.def("pack", pack);
-  module.def("unpack", unpack);
   module.def("from_bytes", from_bytes);
   module.def("to_bytes", to_bytes);
 }

@@ -87,7 +87,7 @@ void in_steps(size_t n_rows, size_t row_values, const Step& step) {
 void bind_arrays(py::module_& module);
 void bind_graph_passes(py::module_& module);
 void bind_averaging(py::module_& module);
-void bind_curves(py::module_& module);
+void bind_activations(py::module_& module);
 void bind_contents(py::module_& module);
 void bind_search(py::module_& module);
 void bind_sign_pass(py::module_& module);

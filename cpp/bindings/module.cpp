@@ -18,6 +18,6 @@ PYBIND11_MODULE(_core, module) {
   bind_contents(module);
   bind_search(module);
   bind_sign_pass(module);
-  bind_curves(module);
+  bind_activations(module);
   bind_vectors(module);
 }

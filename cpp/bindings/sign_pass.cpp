@@ -49,9 +49,9 @@ class Expander {
     const bool is_brief = rows.n_rows * width() * weights.n_bits() < 1 << 20;
     const bool finite = without_gil_unless(is_brief, n_threads, [&](Workers& workers) {
       if constexpr (kCodes) {
-        return encode(rows, expansion_, weights, workers, out, nullptr);
+        return encode(rows, expansion_, weights, workers, out);
       } else {
-        return encode(rows, expansion_, weights, workers, nullptr, out);
+        return project(rows, expansion_, weights, workers, out);
       }
     });
     return finite ? std::optional(std::move(result)) : std::nullopt;

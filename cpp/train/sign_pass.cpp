@@ -18,6 +18,11 @@ constexpr size_t kEncodingTaskRows = 256;
 
 static_assert(kTileRows <= RowWindow::kRows);
 
+struct PanelScores {
+  alignas(kCacheLine) float scores[kPaddedTileRows][kPanelBits];
+  uint32_t signs[kTileRows];
+};
+
 // A task's current tile of expanded rows.
 class RowTile {
  public:
@@ -46,25 +51,23 @@ class RowTile {
 
   const float* values() const { return values_.get(); }
 
-  // Fills `words` with one word of each row's code, and `scores` too unless it is null.
-  bool sign_word(const Weights& weights, size_t word, uint64_t (&words)[kTileRows],
-                 float* scores) const {
+  // Fills `words` with one word of each row's code. Tells whether every score was finite.
+  bool sign_word(const Weights& weights, size_t word, uint64_t (&words)[kTileRows]) const {
     std::fill_n(words, kTileRows, 0);
     bool finite = true;
-    const size_t n_bits = weights.n_bits();
-    for (size_t bit = 64 * word; bit < std::min(64 * word + 64, n_bits); bit += kPanelBits) {
-      alignas(kCacheLine) float panel_scores[kPaddedTileRows][kPanelBits];
-      uint32_t signs[kTileRows];
-      projection_kernels().multiply(values(), count, width, weights.panel(bit / kPanelBits),
-                                    *panel_scores, next_rows(bit, n_bits));
-      finite &= projection_kernels().sign(*panel_scores, count, signs);
-      for (size_t i = 0; i < count; ++i) words[i] |= uint64_t{signs[i]} << bit % 64;
-      for (size_t i = 0; scores && i < count; ++i) {
-        std::copy_n(panel_scores[i], std::min(kPanelBits, n_bits - bit),
-                    scores + (first + i) * n_bits + bit);
-      }
+    const size_t end = std::min(64 * word + 64, weights.n_bits());
+    for (size_t bit = 64 * word; bit < end; bit += kPanelBits) {
+      PanelScores panel;
+      finite &= score_panel(weights, bit, panel);
+      for (size_t i = 0; i < count; ++i) words[i] |= uint64_t{panel.signs[i]} << bit % 64;
     }
     return finite;
+  }
+
+  bool score_panel(const Weights& weights, size_t bit, PanelScores& panel) const {
+    projection_kernels().multiply(values(), count, width, weights.panel(bit / kPanelBits),
+                                  *panel.scores, next_rows(bit, weights.n_bits()));
+    return projection_kernels().sign(*panel.scores, count, panel.signs);
   }
 
   void add_gram(float* gram) const {
@@ -99,6 +102,20 @@ void run_tasks(const Rows& rows, size_t width, size_t n_bits, Workers& workers,
   const double nanoseconds = double(rows.n_rows * width) * (0.2 + 0.01 * double(n_bits));
   workers.run(ceil_div(rows.n_rows, task_rows), workers.threads_for(nanoseconds),
               [&](size_t index, size_t) { task(index); });
+}
+
+// Tells whether visit(tile) was true of every tile.
+template <class Visit>
+bool all_tiles(const Rows& rows, const Expansion& expansion, size_t n_bits, Workers& workers,
+               const Visit& visit) {
+  std::atomic<bool> all{true};
+  const auto visit_task = [&](size_t task) {
+    for (RowTile tile(rows, expansion, task, workers, kEncodingTaskRows); tile.advance();) {
+      if (!visit(tile)) all = false;
+    }
+  };
+  run_tasks(rows, expanded_width(expansion), n_bits, workers, visit_task, kEncodingTaskRows);
+  return all;
 }
 
 // change(tile, word, before, after) fills in one word of each row's old and new code.
@@ -201,22 +218,32 @@ void sum_gram(const Rows& rows, const Expansion& expansion, Workers& workers, do
 }
 
 bool encode(const Rows& rows, const Expansion& expansion, const Weights& weights, Workers& workers,
-            uint64_t* codes, float* scores) {
+            uint64_t* codes) {
   const size_t n_words = words_for(weights.n_bits());
-  std::atomic<bool> finite{true};
-  const auto encode_rows = [&](size_t task) {
-    for (RowTile tile(rows, expansion, task, workers, kEncodingTaskRows); tile.advance();) {
-      for (size_t word = 0; word < n_words; ++word) {
-        uint64_t words[kTileRows];
-        if (!tile.sign_word(weights, word, words, scores)) finite = false;
-        for (size_t i = 0; codes && i < tile.count; ++i) {
-          codes[(tile.first + i) * n_words + word] = words[i];
-        }
+  return all_tiles(rows, expansion, weights.n_bits(), workers, [&](const RowTile& tile) {
+    for (size_t word = 0; word < n_words; ++word) {
+      uint64_t words[kTileRows];
+      if (!tile.sign_word(weights, word, words)) return false;
+      for (size_t i = 0; i < tile.count; ++i) codes[(tile.first + i) * n_words + word] = words[i];
+    }
+    return true;
+  });
+}
+
+bool project(const Rows& rows, const Expansion& expansion, const Weights& weights, Workers& workers,
+             float* scores) {
+  const size_t n_bits = weights.n_bits();
+  return all_tiles(rows, expansion, n_bits, workers, [&](const RowTile& tile) {
+    for (size_t bit = 0; bit < n_bits; bit += kPanelBits) {
+      PanelScores panel;
+      if (!tile.score_panel(weights, bit, panel)) return false;
+      for (size_t i = 0; i < tile.count; ++i) {
+        std::copy_n(panel.scores[i], std::min(kPanelBits, n_bits - bit),
+                    scores + (tile.first + i) * n_bits + bit);
       }
     }
-  };
-  run_tasks(rows, weights.width(), weights.n_bits(), workers, encode_rows, kEncodingTaskRows);
-  return finite;
+    return true;
+  });
 }
 
 void sum_set_rows(const Rows& rows, const Expansion& expansion, const uint64_t* codes,
@@ -235,7 +262,7 @@ size_t update_signs(const Rows& rows, const Expansion& expansion, const Weights&
   const size_t n_bits = weights.n_bits(), n_words = words_for(n_bits);
   return accumulate(rows, expansion, n_bits, workers, sums,
                     [&](const RowTile& tile, size_t word, auto& before, auto& after) {
-                      tile.sign_word(weights, word, after, nullptr);
+                      tile.sign_word(weights, word, after);
                       for (size_t i = 0; i < tile.count; ++i) {
                         uint64_t& stored = codes[(tile.first + i) * n_words + word];
                         before[i] = stored & low_bits(n_bits - 64 * word);

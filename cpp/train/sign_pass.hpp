@@ -33,10 +33,11 @@ void expand_rows(const Rows& rows, const Expansion& expansion, Workers& workers,
 // Fills the zeroed `gram` (width x width) with ZᵀZ for the expanded rows Z, from float32 products.
 void sum_gram(const Rows& rows, const Expansion& expansion, Workers& workers, double* gram);
 
-// Writes the rows' codes, their scores (rows x n_bits), or both; either may be null.
-// Returns whether every score was finite.
+// Write the rows' codes, or their scores (rows x n_bits). Both tell whether every score was finite.
 bool encode(const Rows& rows, const Expansion& expansion, const Weights& weights, Workers& workers,
-            uint64_t* codes, float* scores);
+            uint64_t* codes);
+bool project(const Rows& rows, const Expansion& expansion, const Weights& weights, Workers& workers,
+             float* scores);
 
 // Adds to sums[bit] (n_bits x width) the expanded rows whose code has that bit set.
 void sum_set_rows(const Rows& rows, const Expansion& expansion, const uint64_t* codes,

@@ -3,10 +3,10 @@
 
 #include "core/row_window.hpp"
 #include "kernels/codes/packing.hpp"
-#include "kernels/train/network.hpp"
+#include "kernels/train/hidden_layer.hpp"
 #include "search/nearest.hpp"
 #include "support.hpp"
-#include "train/kernel_sums.hpp"
+#include "train/gaussian_sums.hpp"
 
 namespace hashldl {
 namespace {
@@ -39,13 +39,14 @@ TEST_CASE("concurrent: exact neighbours are a plain search's, in either order of
   });
 }
 
-TEST_CASE("codes survive unpacking and bytes, at lengths that end anywhere") {
+TEST_CASE("codes survive packing and bytes, at lengths that end anywhere") {
   on_every_level([] {
     for (const size_t n_bits : {1, 9, 63, 64, 130}) {
       const size_t n_rows = 11;
       auto codes = random_codes(n_rows, n_bits, n_bits);
       std::vector<uint8_t> bits(n_rows * n_bits), bytes(n_rows * ceil_div(n_bits, 8));
-      packing_kernels().unpack(codes.data(), n_rows, n_bits, bits.data());
+      for (size_t i = 0; i < bits.size(); ++i)
+        bits[i] = bit_of(&codes[i / n_bits * words_for(n_bits)], i % n_bits);
       packing_kernels().to_bytes(codes.data(), n_rows, n_bits, {true, true}, bytes.data());
       CHECK(bytes[0] / 128 != bits[0]);
       const std::vector<float> values(bits.begin(), bits.end());
@@ -60,7 +61,7 @@ TEST_CASE("codes survive unpacking and bytes, at lengths that end anywhere") {
   });
 }
 
-TEST_CASE("concurrent: kernel sums are the sums of Gaussians") {
+TEST_CASE("concurrent: sums of Gaussians match plain loops") {
   const size_t n_rows = 129, width = 5, n_anchors = 141, n_outputs = 35;
   const auto points = normal_values(n_rows * width, 1),
              anchors = normal_values(width * n_anchors, 2);
@@ -69,9 +70,9 @@ TEST_CASE("concurrent: kernel sums are the sums of Gaussians") {
   on_every_level([&] {
     Workers workers(2);
     std::vector<double> sums(n_rows * n_outputs);
-    add_kernel_sums(points.data(), squares.data(), n_rows, {anchors.data(), width, n_anchors},
-                    {0.03f, false}, {coefficients.data(), n_anchors, n_outputs}, workers,
-                    sums.data());
+    add_gaussian_sums(points.data(), squares.data(), n_rows, {anchors.data(), width, n_anchors},
+                      {0.03f, false}, {coefficients.data(), n_anchors, n_outputs}, workers,
+                      sums.data());
     for (size_t i = 0; i < n_rows * n_anchors; ++i) {
       const size_t row = i / n_anchors, anchor = i % n_anchors;
       double distance = 30;
@@ -93,9 +94,10 @@ TEST_CASE("the network's predictions are a softmax of tanh units, and the least 
   on_every_level([&] {
     std::vector<float> gains(n_hidden * n_labels), scratch(kNetworkRows * (n_hidden + n_labels));
     std::vector<double> P(n_rows * n_labels), sums(2 * n_hidden);
-    network_kernels().prepare(net, gains.data());
-    network_kernels().logits(net, gains.data(), drives.data(), n_rows, scratch.data(), P.data());
-    curve_kernels().softmax(P.data(), n_rows, n_labels);
+    hidden_layer_kernels().prepare(net, gains.data());
+    hidden_layer_kernels().logits(net, gains.data(), drives.data(), n_rows, scratch.data(),
+                                  P.data());
+    exponential_kernels().softmax(P.data(), n_rows, n_labels);
     for (size_t row = 0; row < n_rows; ++row) {
       double odds = -1;
       for (size_t h = 0; h < n_hidden; ++h) {
@@ -105,8 +107,8 @@ TEST_CASE("the network's predictions are a softmax of tanh units, and the least 
       CHECK(std::abs(std::log(P[row * n_labels + 2] / P[row * n_labels + 1]) - odds) < 1e-5);
     }
     auto slopes = drives;
-    network_kernels().slopes(net, gains.data(), slopes.data(), P.data(), n_rows, scratch.data(),
-                             sums.data());
+    hidden_layer_kernels().slopes(net, gains.data(), slopes.data(), P.data(), n_rows,
+                                  scratch.data(), sums.data());
     CHECK(std::inner_product(slopes.begin(), slopes.end(), slopes.begin(), 0.0) < 1e-10);
   });
 }

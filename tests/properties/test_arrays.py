@@ -1,4 +1,4 @@
-"""The core's whole-array checks and curves agree with NumPy and SciPy."""
+"""The core's whole-array passes and activations agree with NumPy and SciPy."""
 
 import numpy as np
 import scipy.special
@@ -30,25 +30,6 @@ def test_fortran_order_reads_as_c_order_does(kernel, n_rows, width, dtype, seed)
     assert_array_equal(ours, plain)
 
 
-@given(sizes, sizes, floats, st.sampled_from("CF"), st.sampled_from([-9, np.inf, np.nan]), seeds)
-def test_the_largest_magnitude_is_found_anywhere(kernel, n_rows, width, dtype, order, odd, seed):
-    random = np.random.default_rng(seed)
-    whole = np.full((n_rows + 3, width), 1e30, dtype, order)
-    X = whole[1:-1]
-    X[:] = random.uniform(-1, 1, X.shape)
-    X[random.integers(len(X)), random.integers(width)] = odd
-    assert _core.largest_magnitude(X) == (9 if odd == -9 else np.inf)
-
-
-@given(sizes, sizes, st.sampled_from([1e-9, -2, np.nan, np.inf]), seeds)
-def test_one_fault_spoils_distributions(kernel, n_rows, width, fault, seed):
-    random = np.random.default_rng(seed)
-    D, row = random.dirichlet(np.ones(width + 1), n_rows), random.integers(n_rows)
-    assert _core.are_distributions(D, 1e-12)
-    D[row, :2] += (fault, 2) if fault == -2 else (0, fault)
-    assert not _core.are_distributions(D, 1e-12)
-
-
 @given(sizes, sizes, seeds)
 def test_softmax(kernel, n_rows, width, seed):
     logits = np.random.default_rng(seed).uniform(-14, 14, (n_rows, width)) + 1000
@@ -63,7 +44,7 @@ def test_the_gaussian_is_exact_to_float32(kernel):
 
 
 @given(sizes, sizes, sizes, sizes, st.booleans(), seeds)
-def test_kernel_sums(kernel, n_rows, width, n_anchors, n_outputs, multiscale, seed):
+def test_gaussian_sums(kernel, n_rows, width, n_anchors, n_outputs, multiscale, seed):
     random = np.random.default_rng(seed)
     X, anchors = random.standard_normal((n_rows, width)), random.standard_normal((n_anchors, width))
     weights, bias = random.standard_normal((n_anchors, n_outputs)), random.random(n_outputs)

@@ -42,35 +42,6 @@ bool pack(const Rows& rows, size_t n_bits, uint64_t* codes) {
                        [&](auto values) { return pack_as(values, rows.n_rows, n_bits, codes); });
 }
 
-HASHLDL_INLINE void unpack_word(uint64_t word, uint8_t* bits) {
-#if defined(HASHLDL_IS_AVX512)
-  store(bits, Lanes(_mm512_maskz_set1_epi8(word, 1)));
-#else
-  for (size_t first = 0; first < 8; first += kLaneWords) {
-    uint64_t repeated[kLaneWords];
-    for (size_t e = 0; e < kLaneWords; ++e)
-      repeated[e] = (word >> 8 * (first + e) & 255) * kEachByte;
-    const Lanes own_bits = load(repeated) & 0x8040201008040201;
-    store(bits + 8 * first, (own_bits + 127 * kEachByte) >> 7 & kEachByte);
-  }
-#endif
-}
-
-void unpack(const uint64_t* codes, size_t n_rows, size_t n_bits, uint8_t* bits) {
-  const size_t total = n_rows * n_bits;
-  for (size_t start = 0; start < total; start += n_bits) {
-    for (size_t bit = 0; bit < n_bits; bit += 64, ++codes) {
-      if (start + bit + 64 <= total) {
-        unpack_word(*codes, bits + start + bit);
-        continue;
-      }
-      uint8_t last[64];
-      unpack_word(*codes, last);
-      std::memcpy(bits + start + bit, last, n_bits - bit);
-    }
-  }
-}
-
 HASHLDL_INLINE uint64_t reverse_bits_in_bytes(uint64_t word) {
   word = (word >> 1 & 0x55 * kEachByte) | (word & 0x55 * kEachByte) << 1;
   word = (word >> 2 & 0x33 * kEachByte) | (word & 0x33 * kEachByte) << 2;
@@ -118,6 +89,6 @@ void to_bytes(const uint64_t* codes, size_t n_rows, size_t n_bits, ByteOrder ord
 
 }  // namespace
 
-const PackingKernels packing_kernels{pack, unpack, from_bytes, to_bytes};
+const PackingKernels packing_kernels{pack, from_bytes, to_bytes};
 
 }  // namespace hashldl::HASHLDL_LEVEL

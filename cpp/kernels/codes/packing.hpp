@@ -16,8 +16,6 @@ struct ByteOrder {
 struct PackingKernels {
   // Sets a row's bit where its value is positive. Returns whether all the values are finite.
   bool (*pack)(const Rows& rows, size_t n_bits, uint64_t* codes);
-  // Writes a byte of 0 or 1 for each bit.
-  void (*unpack)(const uint64_t* codes, size_t n_rows, size_t n_bits, uint8_t* bits);
   // Rows of bytes are as short as n_bits allows. Padding bits are cleared both ways.
   void (*from_bytes)(const uint8_t* bytes, size_t n_rows, size_t n_bits, ByteOrder,
                      uint64_t* codes);

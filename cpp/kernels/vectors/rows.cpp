@@ -57,39 +57,8 @@ void add_up_rows(const double* const* rows, size_t count, size_t width, double* 
   add_up(rows, count, 0, width, sum);
 }
 
-// NaN counts as larger than infinity, as its bits are.
-template <class Scalar>
-Scalar largest_magnitude(const Scalar* values, size_t count) {
-  using Bits = std::conditional_t<sizeof(Scalar) == 8, int64_t, int32_t>;
-  Bits largest = 0;
-  for (size_t i = 0; i < count; ++i) {
-    Bits bits;
-    std::memcpy(&bits, values + i, sizeof bits);
-    bits &= Bits(INT64_MAX >> (64 - 8 * sizeof bits));
-    largest = bits > largest ? bits : largest;
-  }
-  Scalar magnitude;
-  std::memcpy(&magnitude, &largest, sizeof largest);
-  return magnitude;
-}
-
-double largest_of(const Rows& rows, size_t first, size_t count) {
-  return with_features(rows, first,
-                       [&](auto values) { return double(largest_magnitude(values, count)); });
-}
-
-bool are_distributions(const double* rows, size_t count, size_t width, double tolerance) {
-  size_t n_faults = 0;
-  for (size_t i = 0; i < count * width; ++i) n_faults += !(rows[i] >= 0);
-  for (size_t i = 0; i < count; ++i) {
-    const double error = ConstSpan<double>(rows + i * width, width).sum() - 1;
-    n_faults += !(error * error < tolerance * tolerance);
-  }
-  return n_faults == 0;
-}
-
 }  // namespace
 
-const RowKernels row_kernels{to_c_order, add_up_rows, largest_of, are_distributions};
+const RowKernels row_kernels{to_c_order, add_up_rows};
 
 }  // namespace hashldl::HASHLDL_LEVEL

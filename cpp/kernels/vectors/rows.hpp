@@ -31,10 +31,6 @@ struct RowKernels {
   void (*to_c_order)(const Rows& rows, size_t first, size_t count, size_t n_features, void* out);
   // Adds the rows, in order, to `sum`.
   void (*add_up)(const double* const* rows, size_t count, size_t width, double* sum);
-  // Of `count` values that lie together from `first` on. It is NaN if any is.
-  double (*largest_magnitude)(const Rows& rows, size_t first, size_t count);
-  // Tells whether no value is negative or NaN, and each row sums to 1.
-  bool (*are_distributions)(const double* rows, size_t count, size_t width, double tolerance);
 };
 HASHLDL_KERNEL_TABLE(RowKernels, row_kernels)
 

@@ -29,7 +29,7 @@ def generator(random_state: Seed) -> np.random.Generator:
 
 def classes_that(ability: str) -> str:
     """Name the public classes that set this class attribute, for a message."""
-    names = (name for name in hashldl.__all__ if name[0].isupper())
+    names = (name for name in dir(hashldl) if name[0].isupper())
     return ", ".join(name for name in names if getattr(getattr(hashldl, name), ability, False))
 
 
@@ -40,10 +40,9 @@ def _is_fitted_name(name: str) -> bool:
 class Estimator(BaseEstimator, Saveable):
     """Base of all estimators.
 
-    A subclass implements `_learn`, or `_fit` if it needs only plain arrays.
-
-    Its parameters and its attributes with a trailing underscore are what a file holds, so each
-    needs a line in `_saving/declarations.py`.
+    A subclass implements `_learn`, or `_fit` if it needs only plain arrays. Its parameters and its
+    attributes with a trailing underscore are what a file holds, so each needs a line in
+    `_saving/declarations.py`.
     """
 
     takes_sparse: ClassVar[bool] = False

@@ -63,8 +63,10 @@ class TrainingSet:
     def take(self, rows: Array | None = None) -> "TrainingSet":
         """Return the rows with these numbers, or all of them, in memory."""
         beside = self.distributions, self.weights, self.groups
-        taken = [values if values is None or rows is None else values[rows] for values in beside]
-        return TrainingSet(self._take_features(rows), *taken)
+        D, weights, groups = (
+            each if each is None or rows is None else each[rows] for each in beside
+        )
+        return TrainingSet(self._take_features(rows), D, weights, groups)
 
     def _take_features(self, rows: Array | None) -> Array:
         return self.gather(self.features, rows)

@@ -10,7 +10,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from hashldl import _core
 from hashldl._base.limits import MAX_FEATURES, MAX_TABLE_COLUMNS, check_count, check_memory
 from hashldl._base.matrices import row_slices
 from hashldl._base.types import Array
@@ -122,7 +121,7 @@ class Parquet(Table):
         check_memory(self.n_rows * row_bytes, str(self.path))
         with self._open() as file:
             matrices = [self._floats_of(file, *each) for each in zip(numbers, dtypes, strict=True)]
-        if any(_core.largest_magnitude(matrix) == np.inf for matrix in matrices):
+        if not all(np.isfinite(np.einsum("ij->", matrix)) for matrix in matrices):
             del matrices
             return super().whole(numbers, texts, blank)  # It names the first row at fault.
         return Piece(
@@ -153,7 +152,7 @@ class Parquet(Table):
         if self._floats.keys() >= set(columns):
             chosen = batch.select([self.names[column] for column in columns])
             matrix = chosen.to_tensor(null_to_nan=True).to_numpy()
-            if _core.largest_magnitude(matrix) < np.inf:
+            if np.isfinite(np.einsum("ij->", matrix)):
                 return matrix
         blocks = [self._block(batch[self.names[column]], column, start) for column in columns]
         if len(blocks) == 1:

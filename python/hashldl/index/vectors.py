@@ -29,7 +29,7 @@ def check_vectors(X: MatrixLike, metric: str) -> Array:
     X = X.astype(np.float64) if X.dtype == object else X
     if X.ndim != 2 or X.dtype.kind not in "fiub" or X.shape[1] == 0:
         raise ValueError(f"X must be a numeric matrix, not {X.dtype} with shape {X.shape}")
-    if metric != "cosine" and is_readable(X) and _core.largest_magnitude(X) < _SAFE_VALUE:
+    if metric != "cosine" and is_readable(X) and float(np.einsum("ij,ij->", X, X)) < _SAFE_VALUE**2:
         return X
     check_finite(X)
     if metric == "cosine" or X.dtype.itemsize > 4:

@@ -59,7 +59,7 @@ class AnchorKernel(Storable):
     def add_sums(self, X: Array, weights: _core.Weights, sums: Array, n_threads: int) -> None:
         """Add ``values(X) @ weights`` to `sums`."""
         curve = self.base.width, self.multiscale
-        _core.add_kernel_sums(
+        _core.add_gaussian_sums(
             *self._expand(X), self._product.panels, *curve, weights, sums, n_threads
         )
 

@@ -1,8 +1,8 @@
 // Gaussian kernels, the softmax, and CPNN's hidden layer.
 #include "bindings/common.hpp"
 #include "core/buffer.hpp"
-#include "kernels/train/network.hpp"
-#include "train/kernel_sums.hpp"
+#include "kernels/train/hidden_layer.hpp"
+#include "train/gaussian_sums.hpp"
 
 namespace hashldl {
 namespace {
@@ -19,10 +19,10 @@ void gaussian(const Array<float>& distances, const std::optional<Array<float>>& 
   if (offsets) require_shape(*offsets, {n_rows}, "offsets");
   float* values = out.mutable_data();
   in_steps(n_rows, n_columns, [&](size_t first, size_t count) {
-    curve_kernels().gaussian(curve_of(width, multiscale),
-                             {distances.data() + first * n_columns, n_columns},
-                             offsets ? offsets->data() + first : nullptr, count, n_columns,
-                             {values + first * n_columns, n_columns});
+    exponential_kernels().gaussian(curve_of(width, multiscale),
+                                   {distances.data() + first * n_columns, n_columns},
+                                   offsets ? offsets->data() + first : nullptr, count, n_columns,
+                                   {values + first * n_columns, n_columns});
   });
 }
 
@@ -35,8 +35,8 @@ void add_sums(const Array<float>& points, const Array<float>& squares, const Wei
   require_shape(sums, {n_rows, coefficients.n_bits()}, "sums");
   double* out = sums.mutable_data();
   without_gil(n_threads, [&](Workers& workers) {
-    add_kernel_sums(points.data(), squares.data(), n_rows, anchors, curve_of(width, multiscale),
-                    coefficients, workers, out);
+    add_gaussian_sums(points.data(), squares.data(), n_rows, anchors, curve_of(width, multiscale),
+                      coefficients, workers, out);
   });
 }
 
@@ -46,7 +46,7 @@ void softmax(Array<double> logits) {
   require(width > 0, "there are no labels");
   double* values = logits.mutable_data();
   in_steps(logits.shape(0), width, [&](size_t first, size_t count) {
-    curve_kernels().softmax(values + first * width, count, width);
+    exponential_kernels().softmax(values + first * width, count, width);
   });
 }
 
@@ -62,7 +62,7 @@ class HiddenLayer {
     require_shape(label_inputs, {net_.n_labels}, "label_inputs");
     require_shape(label_weights, {net_.n_hidden}, "label_weights");
     require(net_.n_labels > 0, "there are no labels");
-    network_kernels().prepare(net_, gains_.get());
+    hidden_layer_kernels().prepare(net_, gains_.get());
   }
 
   Array<double> logits(const Array<float>& drives) const {
@@ -70,8 +70,8 @@ class HiddenLayer {
     auto logits = new_array<double>({size_t(drives.shape(0)), net_.n_labels});
     double* out = logits.mutable_data();
     over_rows(drives.shape(0), [&](size_t first, size_t count, float* scratch) {
-      network_kernels().logits(net_, gains_.get(), drives.data() + first * net_.n_hidden, count,
-                               scratch, out + first * net_.n_labels);
+      hidden_layer_kernels().logits(net_, gains_.get(), drives.data() + first * net_.n_hidden,
+                                    count, scratch, out + first * net_.n_labels);
     });
     return logits;
   }
@@ -83,8 +83,8 @@ class HiddenLayer {
     float* values = drives.mutable_data();
     double* out = sums.mutable_data();
     over_rows(drives.shape(0), [&](size_t first, size_t count, float* scratch) {
-      network_kernels().slopes(net_, gains_.get(), values + first * net_.n_hidden,
-                               D.data() + first * net_.n_labels, count, scratch, out);
+      hidden_layer_kernels().slopes(net_, gains_.get(), values + first * net_.n_hidden,
+                                    D.data() + first * net_.n_labels, count, scratch, out);
     });
     return sums;
   }
@@ -104,11 +104,11 @@ class HiddenLayer {
 
 }  // namespace
 
-void bind_curves(py::module_& module) {
+void bind_activations(py::module_& module) {
   using py::arg;
   module.def("gaussian", gaussian, arg("distances"), arg("offsets"), arg("width"),
              arg("multiscale"), arg("out").noconvert());
-  module.def("add_kernel_sums", add_sums, arg("points"), arg("squares"), arg("anchors"),
+  module.def("add_gaussian_sums", add_sums, arg("points"), arg("squares"), arg("anchors"),
              arg("width"), arg("multiscale"), arg("coefficients"), arg("sums").noconvert(),
              arg("n_threads"));
   module.def("softmax", softmax, arg("logits").noconvert());

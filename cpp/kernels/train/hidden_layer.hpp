@@ -19,7 +19,7 @@ struct Network {
   const float* log_prior;
 };
 
-struct NetworkKernels {
+struct HiddenLayerKernels {
   // Fills gains (n_hidden x n_labels), which the others read.
   void (*prepare)(const Network&, float* gains);
   // `drives` is n_rows x n_hidden, and `scratch` holds kNetworkRows * (n_hidden + n_labels) values.
@@ -31,6 +31,6 @@ struct NetworkKernels {
   void (*slopes)(const Network&, const float* gains, float* drives, const double* D, size_t n_rows,
                  float* scratch, double* sums);
 };
-HASHLDL_KERNEL_TABLE(NetworkKernels, network_kernels)
+HASHLDL_KERNEL_TABLE(HiddenLayerKernels, hidden_layer_kernels)
 
 }  // namespace hashldl

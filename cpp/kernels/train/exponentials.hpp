@@ -1,4 +1,4 @@
-// Kernels for the curves that predictions pass through.
+// The Gaussian and the softmax, over rows of values.
 #pragma once
 
 #include <cstddef>
@@ -19,7 +19,7 @@ struct Strided {
   size_t stride;
 };
 
-struct CurveKernels {
+struct ExponentialKernels {
   // A squared distance is a value of `in` plus its row's offset, unless `offsets` is null. `out`
   // may be `in`.
   void (*gaussian)(const Gaussian&, Strided<const float> in, const float* offsets, size_t n_rows,
@@ -27,6 +27,6 @@ struct CurveKernels {
   // Turns each row of logits, in place, into a distribution with no exact zero.
   void (*softmax)(double* values, size_t n_rows, size_t width);
 };
-HASHLDL_KERNEL_TABLE(CurveKernels, curve_kernels)
+HASHLDL_KERNEL_TABLE(ExponentialKernels, exponential_kernels)
 
 }  // namespace hashldl

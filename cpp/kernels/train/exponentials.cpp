@@ -1,4 +1,4 @@
-#include "kernels/train/curves.hpp"
+#include "kernels/train/exponentials.hpp"
 
 #include "simd/floats.hpp"
 
@@ -82,6 +82,6 @@ void softmax(double* values, size_t n_rows, size_t width) {
 
 }  // namespace
 
-const CurveKernels curve_kernels{gaussian, softmax};
+const ExponentialKernels exponential_kernels{gaussian, softmax};
 
 }  // namespace hashldl::HASHLDL_LEVEL

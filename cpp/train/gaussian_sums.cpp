@@ -1,4 +1,4 @@
-#include "train/kernel_sums.hpp"
+#include "train/gaussian_sums.hpp"
 
 #include "core/buffer.hpp"
 
@@ -10,9 +10,9 @@ constexpr size_t kGroupAnchors = 128;
 
 }  // namespace
 
-void add_kernel_sums(const float* points, const float* squares, size_t n_rows,
-                     const Weights& anchors, const Gaussian& curve, const Weights& coefficients,
-                     Workers& workers, double* sums) {
+void add_gaussian_sums(const float* points, const float* squares, size_t n_rows,
+                       const Weights& anchors, const Gaussian& curve, const Weights& coefficients,
+                       Workers& workers, double* sums) {
   const size_t width = anchors.width(), stride = tile_stride(width);
   const size_t n_anchors = anchors.n_bits(), n_outputs = coefficients.n_bits();
   const auto add_tile = [&](size_t task, size_t) {
@@ -31,8 +31,9 @@ void add_kernel_sums(const float* points, const float* squares, size_t n_rows,
         const Ahead next{reinterpret_cast<const char*>(panel + width * kPanelBits),
                          is_last ? 0 : width * kPanelBits * sizeof(float)};
         projection_kernels().multiply(tile, count, width, panel, scores, next);
-        curve_kernels().gaussian(curve, {scores, kPanelBits}, squares + first, count,
-                                 std::min(kPanelBits, size - at), {values + at, tile_stride(size)});
+        exponential_kernels().gaussian(curve, {scores, kPanelBits}, squares + first, count,
+                                       std::min(kPanelBits, size - at),
+                                       {values + at, tile_stride(size)});
       }
       for (size_t output = 0; output < n_outputs; output += kPanelBits) {
         const float* panel = coefficients.panel(output / kPanelBits) + group * kPanelBits;

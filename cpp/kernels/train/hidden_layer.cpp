@@ -1,6 +1,6 @@
 // tanh(a + b) = 1 - 2 / (1 + (eᵃ eᵇ)²), so a row needs one exponential a unit, however many labels
 // there are. Each lane holds a row.
-#include "kernels/train/network.hpp"
+#include "kernels/train/hidden_layer.hpp"
 
 #include <math.h>
 
@@ -110,6 +110,6 @@ void find_slopes(const Network& net, const float* gains, float* drives, const do
 
 }  // namespace
 
-const NetworkKernels network_kernels{prepare, find_logits, find_slopes};
+const HiddenLayerKernels hidden_layer_kernels{prepare, find_logits, find_slopes};
 
 }  // namespace hashldl::HASHLDL_LEVEL
