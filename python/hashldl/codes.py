@@ -131,7 +131,7 @@ def from_bytes(
     array = _as_matrix(data)
     if format is None and array.dtype == np.int8:
         raise ValueError(
-            "int8 data needs its format named: pass format='binary' for sentence-transformers' "
+            "int8 data needs its format named: pass `format='binary'` for sentence-transformers' "
             "binary embeddings, or view plain bytes as uint8"
         )
     expected, is_reversed, is_centred = _FORMATS[

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from hashldl import datasets
-from hashldl.datasets import TextFormat, Vectors, _delimited, _layout
+from hashldl.datasets import TextFormat, Vectors, _delimited, _text_layout
 
 CLEAN = """id,name,age,income,label_joy,label_sad
 007,Zoë,31,1200.5,0.25,0.75
@@ -86,13 +86,16 @@ FAULTY = {
     "currency": ("a,b,label\n1,$5,x\n2,$6,y\n", "line 2, column 'b'.*plain digits"),
     "after a blank line": (CLEAN.replace("010,Al,52", "\n\n010,Al,x"), "line 7, column 'age'"),
     "open quote": (CLEAN.replace("Al", '"Al'), "line 5: a quote is unclosed"),
-    "counts": (CLEAN.replace("0.5,0.5", "3,4"), "line 3 of the labels .* sums to 7.*--normalize"),
+    "counts": (
+        CLEAN.replace("0.5,0.5", "3,4"),
+        "line 3 of the labels .* sums to 7.*datasets.normalize",
+    ),
     "negative": (CLEAN.replace("0.5,0.5", "-1,2"), "line 3 of the labels .* negative"),
-    "two marks": (SEMICOLONS.replace("99.125", "99,12"), "--decimal"),
+    "two marks": (SEMICOLONS.replace("99.125", "99,12"), "decimal="),
     "repeated name": (CLEAN.replace("income", "age"), "2 columns named 'age'"),
     "header alone": (HEADER, "no rows"),
     "empty": ("\n\n", "is empty"),
-    "no labels": (CLEAN.replace("label_", ""), "--labels.*joy, sad"),
+    "no labels": (CLEAN.replace("label_", ""), "`labels`.*joy, sad"),
 }
 
 
@@ -105,12 +108,20 @@ def test_faults_are_named(write, chunks, text, message):
 AMBIGUOUS = {
     "units": (
         f"{HEADER}\n-,-,years,EUR,share,share\n{BODY}",
-        "--header-rows 2",
+        "header_rows=2",
         {"header_rows": 2},
     ),
-    "two headers": (f"a,b,c,d,e,f\n{CLEAN}", "--skip-rows 1", {"skip_rows": 1}),
-    "totals": (CLEAN + ",,195,7320.125,2.5,2.5\n\n", "line 7.*--totals-row", {"totals_row": True}),
-    "sparse totals": (CLEAN + "Total,,,7320.125,,\n", "line 7.*--totals-row", {"totals_row": True}),
+    "two headers": (f"a,b,c,d,e,f\n{CLEAN}", "skip_rows=1", {"skip_rows": 1}),
+    "totals": (
+        CLEAN + ",,195,7320.125,2.5,2.5\n\n",
+        "line 7.*totals_row=True",
+        {"totals_row": True},
+    ),
+    "sparse totals": (
+        CLEAN + "Total,,,7320.125,,\n",
+        "line 7.*totals_row=True",
+        {"totals_row": True},
+    ),
 }
 
 
@@ -124,7 +135,7 @@ def test_the_named_option_settles_an_ambiguity(write, chunks, text, message, set
 @pytest.mark.parametrize("mark", ",.")
 def test_three_digits_after_a_mark_are_not_guessed(write, mark):
     path = write(f"a;b\n1{mark}234;5\n2{mark}500;6\n")
-    with pytest.raises(ValueError, match=r"line 2.*--decimal"):
+    with pytest.raises(ValueError, match=r"line 2.*decimal="):
         datasets.load_vectors(path)
     other = "," if mark == "." else "."
     assert datasets.load_vectors(path, text=TextFormat(decimal=mark))[0, 0] == 1.234
@@ -132,11 +143,11 @@ def test_three_digits_after_a_mark_are_not_guessed(write, mark):
 
 
 def test_what_the_sample_misses_is_still_refused(write, monkeypatch):
-    monkeypatch.setattr(_layout, "_SAMPLE_CHARACTERS", 10)
+    monkeypatch.setattr(_text_layout, "_SAMPLE_CHARACTERS", 10)
     top = "a,b,c\n" + "1,7,\n" * 30
     with pytest.raises(ValueError, match="'c' is empty at the top but not on line 32"):
         datasets.load_vectors(write(top + "1,7,3\n"))
-    with pytest.raises(ValueError, match=r"line 32.*--decimal"):
+    with pytest.raises(ValueError, match=r"line 32.*decimal="):
         datasets.load_vectors(write(top + '1,"1,234",\n'))
     with pytest.raises(ValueError, match="line 32: a quote"):
         datasets.load_vectors(write(top.replace(",\n", ",x\n") + '1,7,"x\n1,7,x\n1,7,"x"\n'))
@@ -145,7 +156,7 @@ def test_what_the_sample_misses_is_still_refused(write, monkeypatch):
 @pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
 def test_other_encodings_are_named_not_guessed(write, encoding):
     path = write(CLEAN.replace("李", "Li"), encoding=encoding)
-    with pytest.raises(ValueError, match="--encoding"):
+    with pytest.raises(ValueError, match="encoding="):
         datasets.read(path)
     assert datasets.read(path, id_column="name", text=TextFormat(encoding=encoding)).ids[0] == "Zoë"
 
@@ -158,7 +169,7 @@ def test_files_without_a_header_lose_no_row(write, tmp_path):
         assert data.feature_names is None
     with pytest.raises(ValueError, match="line 1, column '2'"):
         datasets.load_vectors(write("1.5,n/a,3\n2.5,4,1\n3.5,5,9\n"))
-    with pytest.raises(ValueError, match="--header-rows"):
+    with pytest.raises(ValueError, match="header_rows="):
         datasets.load_vectors(write("1.5,oops,3\n2.5,4,1\n3.5,5,9\n"))
 
 
@@ -171,7 +182,7 @@ def test_pandas_numbered_columns_are_a_header(tmp_path, index):
 
 def test_a_first_row_that_counts_up_among_whole_numbers_is_ambiguous(write):
     path = write("1,2,3\n4,0,2\n9,9,1\n")
-    with pytest.raises(ValueError, match="--header-rows"):
+    with pytest.raises(ValueError, match="header_rows="):
         datasets.load_vectors(path)
     for header_rows in (0, 1):
         matrix = datasets.load_vectors(path, text=TextFormat(header_rows=header_rows))

@@ -122,7 +122,7 @@ def test_npy_stays_mapped_and_takes_labels_from_a_second_file(tmp_path):
     assert_allclose(labels, D)
     data = datasets.read(tmp_path / "X.npy", labels_file=tmp_path / "classes.npy")
     assert (data.label_names, data.D[0].tolist()) == (["a", "b", "c"], [0, 1, 0])
-    with pytest.raises(ValueError, match="--labels-file"):
+    with pytest.raises(ValueError, match="`labels_file`"):
         datasets.load(tmp_path / "X.npy")
 
 
@@ -136,7 +136,7 @@ def test_names_and_ids_in_files_of_arrays(tmp_path):
 
 def test_unknown_variables_are_listed_and_transposed_labels_are_named(tmp_path):
     np.savez(tmp_path / "a.npz", first=X, second=D, turned=D.T)
-    with pytest.raises(ValueError, match=r"--features.*first \(30 x 5 numbers\), second"):
+    with pytest.raises(ValueError, match=r"`features`.*first \(30 x 5 numbers\), second"):
         datasets.load(tmp_path / "a.npz")
     assert_array_equal(datasets.load(tmp_path / "a.npz", features="first", labels="second")[1], D)
     with pytest.raises(ValueError, match="transpose"):

@@ -29,7 +29,7 @@ def thread_count(n_jobs: int | None) -> int:
     """Resolve `n_jobs`: None and -1 are all the cores that the process may use, -2 all but one."""
     if n_jobs is not None and check_integer("n_jobs", n_jobs, -1024, 1024) >= 0:
         if n_jobs == 0:
-            raise ValueError("n_jobs cannot be 0; use None for all cores")
+            raise ValueError("n_jobs cannot be 0; leave it out to use all cores")
         return int(n_jobs)
     cores = _cpu_quota()
     if hasattr(os, "sched_getaffinity"):

@@ -161,8 +161,7 @@ def check_distributions(D: MatrixLike, name: str = "D", n_rows: int | None = Non
             "",
             wrong[0],
             f" of {name} sums to {sums[wrong[0]]:g}, not 1. If the rows are counts, "
-            "percentages or weights, normalise them with hashldl.datasets.normalize(D), "
-            "or --normalize on the command line",
+            "percentages or weights, normalise them with `hashldl.datasets.normalize`",
         )
     return np.divide(matrix, sums[:, None], out=matrix if matrix.flags.owndata else None)
 

@@ -11,6 +11,7 @@ import typer
 import hashldl
 from hashldl.cli import evaluate, index, info, predict, search, train
 from hashldl.cli.options import with_option_groups
+from hashldl.cli.spelling import with_flags
 
 _INTERRUPTED = 128 + signal.SIGINT
 
@@ -67,7 +68,7 @@ def _explain(error: Exception) -> str:
     if isinstance(error, MemoryError):
         return f"out of memory. {error}"
     if isinstance(error, (ValueError, TypeError, OSError, ImportError)):
-        return str(error)
+        return with_flags(str(error))
     return f"{type(error).__name__}: {error} (set HASHLDL_TRACEBACK=1 to see where)"
 
 

@@ -7,6 +7,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from hashldl._base.listing import listing
+
 
 def shows_progress() -> bool:
     return sys.stderr.isatty()
@@ -38,8 +40,6 @@ def progress(
 
 
 def _readable(value: Any) -> str:
-    from hashldl.datasets._table import listing
-
     if isinstance(value, list):
         value = listing(list(map(str, value)), 12)
     elif isinstance(value, dict):
@@ -71,7 +71,7 @@ def check_output(output: Path | None, *inputs: str | Path | None) -> None:
 
 
 def check_saved_output(output: Path, *inputs: str | Path | None) -> None:
-    from hashldl.datasets._formats import SUFFIXES
+    from hashldl.datasets.formats import SUFFIXES
 
     check_output(output, *inputs)
     if output.suffix.lower() in SUFFIXES:

@@ -36,20 +36,6 @@ def facts_of(saved: Any) -> dict[str, Any]:
     }
 
 
-def _facts_of_data(path: Path, options: FileOptions) -> dict[str, Any]:
-    from hashldl.datasets._formats import open_file
-    from hashldl.datasets._table import Table
-
-    file = open_file(path, options.keywords()["text"])
-    if not isinstance(file, Table):
-        return {"variables": file.descriptions()}
-    columns = list(zip(file.names, file.kinds, strict=True))
-    return {"rows": file.n_rows} | {
-        f"{kind}_columns": [name for name, its_kind in columns if its_kind == kind]
-        for kind in ("number", "text", "empty")
-    }
-
-
 def info(
     file: Annotated[Path, Argument(metavar="FILE", help="A model, an index or a data file.")],
     *,
@@ -63,11 +49,11 @@ def info(
       hashldl info model.hldl
       hashldl info paper.mat --json
     """
-    from hashldl.datasets._formats import SUFFIXES
+    from hashldl.datasets.formats import SUFFIXES, describe
 
     facts = {"file": str(file), "bytes": file.stat().st_size}
     if file.suffix.lower() in (*SUFFIXES, ".gz"):
-        facts |= _facts_of_data(file, file_options)
+        facts |= describe(file, file_options.keywords()["text"])
     else:
         with progress("Verifying"):
             facts |= facts_of(hashldl.load(file, mmap=True, verify=True)) | {"checksum": "ok"}

@@ -18,10 +18,10 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from hashldl._base.types import Array
-from hashldl.datasets._layout import TextFormat, find_layout
 from hashldl.datasets._numbers import is_missing, looks_numeric, parse
 from hashldl.datasets._table import Piece, Table
-from hashldl.datasets._text import Row, is_blank, open_text, read_line, split_rows
+from hashldl.datasets._text_layout import TextFormat, find_layout
+from hashldl.datasets._text_rows import Row, is_blank, open_text, read_line, split_rows
 
 CHUNK_CHARACTERS = 1 << 23
 _TOTAL = re.compile(r"(grand )?(totals?|sum):?", re.IGNORECASE)
@@ -68,7 +68,7 @@ class Delimited(Table):
             row = last.matrices[0][-1]
             named = any(_TOTAL.fullmatch(column[-1].as_py()) for column in last.texts)
             if (named or np.count_nonzero(row) > 1) and np.allclose(sums / 2, row, 1e-3, 0):
-                self._refuse_totals(last.positions[-1], "; --no-totals-row keeps it")
+                self._refuse_totals(last.positions[-1], "; `TextFormat(totals_row=False)` keeps it")
 
     def _last_line(self) -> int:
         with open_text(self.path, self._text.codec) as file:
@@ -77,8 +77,8 @@ class Delimited(Table):
 
     def _refuse_totals(self, line: int, more: str = "") -> NoReturn:
         raise ValueError(
-            f"{self.path}: line {line} looks like a row of totals; --totals-row leaves out the "
-            f"last row{more}"
+            f"{self.path}: line {line} looks like a row of totals; "
+            f"`TextFormat(totals_row=True)` leaves out the last row{more}"
         )
 
     def _quickly(
@@ -176,7 +176,7 @@ class Delimited(Table):
             if not is_missing(row.cells[column].strip()):
                 raise ValueError(
                     f"{self.path}: column {self.names[column]!r} is empty at the top but not on "
-                    f"line {row.line}; fill it in, or leave it out with --ignore"
+                    f"line {row.line}; fill it in, or leave it out with `ignore`"
                 )
 
     def _numbers(self, rows: list[Row], column: int) -> Array:
@@ -198,12 +198,12 @@ class Delimited(Table):
             self._refuse_totals(row.line)
         cell = row.cells[column].strip()
         fault = f"{cell[:60]!r} is not a finite number" if cell else "the cell is empty"
-        remedy = "mend it, or leave the column out with --ignore"
+        remedy = "mend it, or leave the column out with `ignore`"
         if looks_numeric(cell) and any(math.isfinite(parse(cell, mark)) for mark in ".,"):
-            remedy = "check the decimal mark, which --decimal sets"
+            remedy = "check the decimal mark, which `TextFormat(decimal=...)` sets"
         elif looks_numeric(cell):
             remedy = (
-                "write it in plain digits, such as -12.5, or leave the column out with --ignore"
+                "write it in plain digits, such as -12.5, or leave the column out with `ignore`"
             )
         raise ValueError(
             f"{self.path}, line {row.line}, column {self.names[column]!r}: {fault}; {remedy}"

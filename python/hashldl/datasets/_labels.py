@@ -6,11 +6,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hashldl._base.limits import MAX_LABELS, check_count, check_result_size
+from hashldl._base.listing import listing
 from hashldl._base.matrices import is_sparse
 from hashldl._base.types import Array
 from hashldl._base.validation import RowError, check_distributions, normalize
 from hashldl.datasets._numbers import parse
-from hashldl.datasets._table import Piece, Selection, Table, listing
+from hashldl.datasets._table import Piece, Selection, Table
 from hashldl.datasets._variables import NUMBERS, SPARSE, TEXT, Variables, as_text
 
 _LABEL_VARIABLES = ("labels", "d", "y", "distributions")
@@ -61,10 +62,10 @@ class LabelColumns:
 
     @classmethod
     def chosen(cls, table: Table, selection: Selection, ignored: list[int]) -> "LabelColumns":
-        found = table.select(selection, "--labels") if selection else table.matching("label*")
+        found = table.select(selection, "labels") if selection else table.matching("label*")
         if not (columns := [column for column in found if column not in ignored]):
             raise ValueError(
-                f"name the label columns of {table.path} with --labels, such as 'joy,fear', "
+                f"name the label columns of {table.path} with `labels`, such as 'joy,fear', "
                 f"'joy:fear' or 'votes_*'. It has: {listing(table.names)}"
             )
         return cls(table, columns)
@@ -86,11 +87,11 @@ class LabelColumns:
 def label_variable(file: Variables, selection: Selection, *, is_label_file: bool) -> str:
     if not is_label_file and selection is None and len(file.variables) == 1:
         raise ValueError(
-            f"{file.path} holds only {file.contents()}; give the labels with --labels-file"
+            f"{file.path} holds only {file.contents()}; give the labels with `labels_file`"
         )
     kinds = NUMBERS, SPARSE, TEXT
     return file.choose(
-        selection, _LABEL_VARIABLES, "--labels", kinds=kinds, may_be_alone=is_label_file
+        selection, _LABEL_VARIABLES, "labels", kinds=kinds, may_be_alone=is_label_file
     )
 
 
@@ -111,7 +112,7 @@ def variable_labels(file: Variables, name: str, n_rows: int, normalizing: bool) 
         classes, class_of_row = np.unique(flat, return_inverse=True)
         return _one_hot(as_text(classes).tolist(), class_of_row, owner)
     D = _distributions(values, owner, normalizing)
-    names = file.texts(None, "label_names", D.shape[1], "--labels")
+    names = file.texts(None, "label_names", D.shape[1], "labels")
     # A mapped D would change, or fault, if its file were written again.
     return Labels(
         np.array(D) if not D.flags.writeable else D, None if names is None else names.tolist()

@@ -182,13 +182,13 @@ class Parquet(Table):
             except pa.ArrowException as error:
                 raise ValueError(
                     f"{self.path}, column {name!r} does not hold numbers ({error}); "
-                    "leave it out with --ignore"
+                    "leave it out with `ignore`"
                 ) from None
         block = values.to_numpy(zero_copy_only=False).reshape(-1, width)
         if not np.isfinite(block).all():
             row = start + np.isfinite(block).all(axis=1).argmin()
             raise ValueError(
                 f"{self.path}, row {row}, column {name!r}: the value is missing or infinite; "
-                "mend it, or leave the column out with --ignore"
+                "mend it, or leave the column out with `ignore`"
             )
         return block

@@ -13,6 +13,7 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 import numpy as np
 
 from hashldl._base.limits import check_memory
+from hashldl._base.listing import listing
 from hashldl._base.types import Array
 
 Kind: TypeAlias = Literal["number", "text", "empty"]
@@ -35,12 +36,6 @@ class Piece(NamedTuple):
     matrices: list[Array]
     texts: list[Texts]
     positions: Array  # Where each row is in its file, in the table's `unit`.
-
-
-def listing(names: Sequence[str], limit: int = 20) -> str:
-    if len(names) <= limit:
-        return ", ".join(names) or "nothing"
-    return f"{', '.join(names[: limit - 5])}, ..., {', '.join(names[-5:])} ({len(names):,} in all)"
 
 
 def _folded(name: str) -> str:
@@ -146,7 +141,7 @@ class Table(ABC):
         for pattern in selection or ():
             if not (found := self.matching(pattern)):
                 raise ValueError(
-                    f"{option} {pattern!r} matches no column of {self.path}, "
+                    f"`{option}` {pattern!r} matches no column of {self.path}, "
                     f"which has: {listing(self.names)}"
                 )
             columns += found
@@ -155,7 +150,7 @@ class Table(ABC):
     def select_one(self, name: str, option: str) -> int:
         columns = self.select([name], option)
         if len(columns) > 1:
-            raise ValueError(f"{option} {name!r} matches {len(columns)} columns of {self.path}")
+            raise ValueError(f"`{option}` {name!r} matches {len(columns)} columns of {self.path}")
         return columns[0]
 
     @cached_property
@@ -169,7 +164,7 @@ class Table(ABC):
     def id_column(self, name: str | None, taken: Sequence[int] = ()) -> int | None:
         """Return the named column, or else one named like an id, or else a leading text column."""
         if name is not None:
-            return self.select_one(name, "--id")
+            return self.select_one(name, "id_column")
         candidates = self._id_like + [0] * (self.kinds[0] == "text")
         return next((c for c in candidates if c not in taken and self.kinds[c] != "empty"), None)
 

@@ -10,9 +10,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hashldl._base.limits import MAX_FEATURES, check_count, check_memory
+from hashldl._base.listing import listing
 from hashldl._base.matrices import is_sparse
 from hashldl._base.types import Array
-from hashldl.datasets._table import Selection, listing
+from hashldl.datasets._table import Selection
 
 NUMBERS, SPARSE, TEXT = "numbers", "sparse", "text"
 
@@ -105,7 +106,7 @@ class Variables(ABC):
             if name in usable:
                 return name
             raise ValueError(
-                f"{option} {name!r} is not a usable variable of {self.path}, "
+                f"`{option}` {name!r} is not a usable variable of {self.path}, "
                 f"which holds: {self.contents()}"
             )
         for candidate in usual:
@@ -114,12 +115,14 @@ class Variables(ABC):
         if may_be_alone and len(usable) == 1:
             return usable[0]
         raise ValueError(
-            f"{self.path} has no matrix called {usual[0]!r}; name one with {option}. "
+            f"{self.path} has no matrix called {usual[0]!r}; name one with `{option}`. "
             f"It holds: {self.contents()}"
         )
 
-    def choose_features(self, selection: Selection, usual: Sequence[str]) -> str:
-        name = self.choose(selection, usual, "--features")
+    def choose_features(self, selection: Selection, ignore: Selection, usual: Sequence[str]) -> str:
+        if ignore:
+            raise ValueError(f"`ignore` is for tables, and {self.path} has no named columns")
+        name = self.choose(selection, usual, "features")
         shape = self.variables[name].shape
         if len(shape) != 2 or 0 in shape:
             raise ValueError(

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from hashldl._base.types import Array, PathLike
-from hashldl.datasets._formats import open_file
 from hashldl.datasets._labels import LabelColumns, Labels, label_variable, variable_labels
-from hashldl.datasets._layout import TextFormat
 from hashldl.datasets._table import Selection, Table
+from hashldl.datasets._text_layout import TextFormat
 from hashldl.datasets._variables import Variables
+from hashldl.datasets.formats import open_file
 from hashldl.datasets.public import locate
 from hashldl.datasets.vectors import FEATURE_VARIABLES
 
@@ -64,16 +64,18 @@ def _digits() -> Dataset:
 
 
 def _from_table(table: Table, choices: _Choices, has_labels: bool) -> Dataset:
-    ignored = table.select(choices.ignore, "--ignore")
-    group = [] if choices.group is None else [table.select_one(choices.group, "--group")]
-    named_id = [] if choices.id_column is None else [table.select_one(choices.id_column, "--id")]
+    ignored = table.select(choices.ignore, "ignore")
+    group = [] if choices.group is None else [table.select_one(choices.group, "group")]
+    named_id = (
+        [] if choices.id_column is None else [table.select_one(choices.id_column, "id_column")]
+    )
     labels = LabelColumns.chosen(table, choices.labels, ignored + named_id) if has_labels else None
     taken = ignored + (labels.columns if labels else [])
     # A pattern such as "*" must never hand the model its own labels.
     barred = {*taken, *group, *named_id}
-    features = [c for c in table.select(choices.features, "--features") if c not in barred]
+    features = [c for c in table.select(choices.features, "features") if c not in barred]
     if choices.features and not features:
-        raise ValueError(f"--features names only labels, ids or ignored columns of {table.path}")
+        raise ValueError(f"`features` names only labels, ids or ignored columns of {table.path}")
     ids = table.id_column(choices.id_column, taken + features)
     blank: list[int] = []
     left_out: list[str] = []
@@ -92,9 +94,7 @@ def _from_table(table: Table, choices: _Choices, has_labels: bool) -> Dataset:
 
 
 def _from_variables(file: Variables, choices: _Choices, has_labels: bool) -> Dataset:
-    if choices.ignore:
-        raise ValueError(f"--ignore is for tables, and {file.path} has no named columns")
-    name = file.choose_features(choices.features, FEATURE_VARIABLES)
+    name = file.choose_features(choices.features, choices.ignore, FEATURE_VARIABLES)
     n_rows = file.variables[name].shape[0]
     labels = _NO_LABELS
     if has_labels:
@@ -102,8 +102,8 @@ def _from_variables(file: Variables, choices: _Choices, has_labels: bool) -> Dat
         if variable == name:
             raise ValueError(f"{file.path}: {name} cannot be both the features and the labels")
         labels = variable_labels(file, variable, n_rows, choices.normalize)
-    groups = file.texts(choices.group, None, n_rows, "--group")
-    ids = file.texts(choices.id_column, "ids", n_rows, "--id")
+    groups = file.texts(choices.group, None, n_rows, "group")
+    ids = file.texts(choices.id_column, "ids", n_rows, "id_column")
     return Dataset(
         file.read(name), labels.D, None, labels.names, groups, [], ids, choices.id_column
     )
@@ -121,7 +121,7 @@ def _rows_by_id(wanted: Array, ids: Array, path: PathLike) -> Array | slice:
     except KeyError as error:
         raise ValueError(
             f"{path} has no labels for the id {error.args[0]!r}; to match the files row by row "
-            "instead, leave the features' ids out with --ignore"
+            "instead, leave the features' ids out with `ignore`"
         ) from None
 
 
@@ -130,9 +130,9 @@ def _add_labels(data: Dataset, file: Table | Variables, choices: _Choices) -> No
     if isinstance(file, Variables):
         name = label_variable(file, choices.labels, is_label_file=True)
         D, data.label_names = variable_labels(file, name, data.X.shape[0], choices.normalize)
-        ids = file.texts(None, "ids", len(D), "--id")
+        ids = file.texts(None, "ids", len(D), "id_column")
     else:
-        columns = file.select(choices.labels, "--labels")
+        columns = file.select(choices.labels, "labels")
         id_name = data._id_name or choices.id_column
         id_column = file.find(id_name) if id_name and file.has_header else None
         if id_column is None and len(file.names) > 1:

@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 from hashldl._base.types import PathLike
-from hashldl.datasets._formats import SUFFIXES
+from hashldl.datasets.formats import SUFFIXES
 
 # The copies kept by PyLDL (MIT licence), at a fixed commit. Each set's paper credits its raters.
 _ADDRESS = (

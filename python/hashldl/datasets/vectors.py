@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 
 from hashldl._base.matrices import row_slices
 from hashldl._base.types import Array, PathLike
-from hashldl.datasets._formats import open_file
-from hashldl.datasets._layout import TextFormat
 from hashldl.datasets._table import Selection, Table, Texts
+from hashldl.datasets._text_layout import TextFormat
 from hashldl.datasets._variables import SPARSE, Variables
+from hashldl.datasets.formats import open_file
 from hashldl.datasets.public import locate
 
 FEATURE_VARIABLES = ("features", "x", "train", "vectors", "embeddings", "codes")
@@ -98,7 +98,7 @@ class Vectors:
         if n_features is not None and self.n_features != n_features:
             raise ValueError(
                 f"{self.path} has {self.n_features:,} features, but {n_features:,} are expected; "
-                "choose them with --features or --ignore"
+                "choose them with `features` or `ignore`"
             )
 
     def _choose_variable(
@@ -109,14 +109,12 @@ class Vectors:
         id_column: str | None,
         queries: bool,
     ) -> None:
-        if ignore:
-            raise ValueError(f"--ignore is for tables, and {file.path} has no named columns")
         usual = _QUERY_VARIABLES if queries else FEATURE_VARIABLES
-        self._variable = file.choose_features(features, usual)
+        self._variable = file.choose_features(features, ignore, usual)
         self.n_rows, self.n_features = file.variables[self._variable].shape
         # A file's "ids" belong to its items, not to queries that happen to be as many.
         usual_ids = None if self._variable.lower() in ("queries", "test") else "ids"
-        self._ids = file.texts(id_column, usual_ids, self.n_rows, "--id")
+        self._ids = file.texts(id_column, usual_ids, self.n_rows, "id_column")
         self.id_name: str | None = None if self._ids is None else id_column or "id"
 
     def _choose_columns(
@@ -127,8 +125,8 @@ class Vectors:
         id_column: str | None,
         names: Sequence[str] | None,
     ) -> None:
-        ignored = table.select(ignore, "--ignore")
-        columns = [c for c in table.select(features, "--features") if c not in ignored]
+        ignored = table.select(ignore, "ignore")
+        columns = [c for c in table.select(features, "features") if c not in ignored]
         # Columns that the user picks under other names than the model's are taken in that order.
         is_renamed = bool(features) and not all(table.find(name) in columns for name in names or ())
         if names is not None and table.has_header and not is_renamed:

@@ -1,9 +1,9 @@
 """Comparing label distribution methods by cross-validation."""
 
-from hashldl.evaluation.comparison import Comparison, Result
-from hashldl.evaluation.cross_validation import compare
+from hashldl.evaluation.cross_validation import Comparison, compare
 from hashldl.evaluation.methods import DEFAULT_METHODS, METHODS, PAPER_METHODS, method
 from hashldl.evaluation.reports import FORMATS, report, terminal_tables
+from hashldl.evaluation.results import Result
 
 __all__ = [
     "DEFAULT_METHODS",

@@ -10,14 +10,22 @@ import numpy as np
 from hashldl._base.progress import track
 from hashldl._base.types import Array, MatrixLike
 from hashldl._base.validation import check_choice, check_distributions, check_finite, check_integer
-from hashldl.evaluation.comparison import Comparison, Result
 from hashldl.evaluation.methods import DEFAULT_METHODS, method
+from hashldl.evaluation.reports import report
+from hashldl.evaluation.results import Result, Results
 from hashldl.metrics import METRICS, PAPER_METRICS, evaluate, scorer
 
 _PAPER_NEIGHBOR_COUNTS = [10, 20, 30, 40, 50]
 _INNER_FOLDS = 3
 
 Split = tuple[Array, Array]
+
+
+class Comparison(Results):
+    """What `compare` returns: every method's results on the same folds. `str()` gives Markdown."""
+
+    def __str__(self) -> str:
+        return report(self, "markdown")
 
 
 def _splits(n_rows: int, groups: Array | None, n_folds: int, seed: int | None) -> list[Split]:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from hashldl._base.spreadsheet import as_text
 from hashldl._base.validation import check_choice
-from hashldl.evaluation.comparison import Comparison, Ranks
+from hashldl.evaluation.results import Ranks, Results
 from hashldl.metrics import METRICS
 
 _SIGNIFICANCE = 0.05
@@ -35,7 +35,7 @@ class _Table(NamedTuple):
     rows: list[list[str]]
 
 
-def _records(comparison: Comparison) -> Iterator[dict[str, Any]]:
+def _records(comparison: Results) -> Iterator[dict[str, Any]]:
     for dataset in comparison.datasets:
         ranks = comparison.ranks(dataset)
         best = {metric: comparison.best(dataset, metric) for metric in comparison.metrics}
@@ -72,7 +72,7 @@ def _row(record: dict[str, Any]) -> list[str]:
     ]
 
 
-def _tables(comparison: Comparison) -> Iterator[_Table]:
+def _tables(comparison: Results) -> Iterator[_Table]:
     metrics = [f"{m} {'↑' if METRICS[m].greater_is_better else '↓'}" for m in comparison.metrics]
     header = ["method", *metrics, "fit (s)", "predict (s)", *_RANK_HEADER]
     records = list(_records(comparison))
@@ -85,12 +85,12 @@ def _tables(comparison: Comparison) -> Iterator[_Table]:
         yield _Table("Mean ranks over all sets", ["method", *_RANK_HEADER], rows)
 
 
-def _json(comparison: Comparison) -> str:
+def _json(comparison: Results) -> str:
     mean_ranks = {method: ranks._asdict() for method, ranks in comparison.ranks().items()}
     return json.dumps({"results": list(_records(comparison)), "mean_ranks": mean_ranks}, indent=2)
 
 
-def _csv(comparison: Comparison) -> str:
+def _csv(comparison: Results) -> str:
     rows = []
     for record in _records(comparison):
         row = {name: as_text(record.pop(name)) for name in ("dataset", "method")}
@@ -105,7 +105,7 @@ def _csv(comparison: Comparison) -> str:
     return text.getvalue().removesuffix("\n")
 
 
-def _markdown(comparison: Comparison) -> str:
+def _markdown(comparison: Results) -> str:
     def escape(text: str) -> str:
         # An underscore between letters or digits is not markup.
         markup = r"[\\`*\[\]<>|&#~$]|(?<![^\W_])_|_(?![^\W_])"
@@ -122,7 +122,7 @@ def _markdown(comparison: Comparison) -> str:
     return "\n\n".join([*parts, escape(_LEGEND)])
 
 
-def _latex(comparison: Comparison) -> str:
+def _latex(comparison: Results) -> str:
     def escape(text: str) -> str:
         return " ".join(text.split()).translate(str.maketrans(_LATEX))
 
@@ -138,7 +138,7 @@ def _latex(comparison: Comparison) -> str:
     return "\n".join(lines).rstrip()
 
 
-FORMATS: dict[str, Callable[[Comparison], str]] = {
+FORMATS: dict[str, Callable[[Results], str]] = {
     "json": _json,
     "csv": _csv,
     "markdown": _markdown,
@@ -146,12 +146,12 @@ FORMATS: dict[str, Callable[[Comparison], str]] = {
 }
 
 
-def report(comparison: Comparison, format: str) -> str:
+def report(comparison: Results, format: str) -> str:
     """Return a comparison as "json", "csv", "markdown" or "latex"."""
     return FORMATS[check_choice("format", format, FORMATS)](comparison)
 
 
-def terminal_tables(comparison: Comparison, width: int = 80) -> Iterator[Any]:
+def terminal_tables(comparison: Results, width: int = 80) -> Iterator[Any]:
     """Yield what a Rich console of this width prints: a column for each method, then a legend."""
     from rich import box
     from rich.table import Table

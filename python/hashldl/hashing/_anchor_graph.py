@@ -127,7 +127,7 @@ class AnchorGraphHasher(Hasher):
             count = check_integer("n_anchors", self.n_anchors, 2, MAX_ANCHORS)
         if self.n_bits >= count:
             raise ValueError(
-                f"n_bits={self.n_bits} must be below n_anchors, which is {count:,} "
+                f"`n_bits={self.n_bits}` must be below n_anchors, which is {count:,} "
                 f"and can be at most {MAX_ANCHORS:,}"
             )
         return count

@@ -41,7 +41,7 @@ class PCAH(Hasher):
     def _learn(self, data: TrainingSet) -> None:
         if self.n_bits > data.shape[1]:
             raise ValueError(
-                f"PCAH gives at most one bit a feature, but n_bits={self.n_bits} and "
+                f"PCAH gives at most one bit a feature, but `n_bits={self.n_bits}` and "
                 f"n_features={data.shape[1]}; ITQ, LSH and SGH have no such limit"
             )
         centring, axes, _ = principal_axes(

@@ -240,7 +240,7 @@ class VectorIndex(Index):
         if rerank is None:
             rerank = max(100, 10 * k) if self._keep_vectors else 0
         if check_integer("rerank", rerank, 0) and vectors is None:
-            raise ValueError("this index keeps no vectors to rerank from; pass rerank=0")
+            raise ValueError("this index keeps no vectors to rerank from; pass `rerank=0`")
         is_batch = len(Q) >= _BATCH_QUERIES and contents.n_present >= _BATCH_ROWS_PER_RESULT * k
         if rerank >= contents.n_present and mask is None and is_batch:
             distances, rows = vectors.nearest(Q, k, contents.present_rows(), n_threads)

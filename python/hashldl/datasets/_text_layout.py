@@ -13,7 +13,7 @@ from hashldl._base.limits import MAX_TABLE_COLUMNS, check_count
 from hashldl._base.validation import check_choice, check_integer
 from hashldl.datasets._numbers import decimal_evidence, is_missing, looks_numeric
 from hashldl.datasets._table import Kind
-from hashldl.datasets._text import Row, is_blank, open_text, read_line, split_rows
+from hashldl.datasets._text_rows import Row, is_blank, open_text, read_line, split_rows
 
 # A tie goes to the first: commas also turn up inside numbers and text.
 _DELIMITERS = "\t;|,"
@@ -173,14 +173,15 @@ def _split_header(
     verdict = len(first.cells) == width and _is_header(first, below, kinds)
     if verdict is None:
         raise ValueError(
-            f"{path}: line {first.line} could be column names or data; pass --header-rows 1 "
-            "if it is names, or --header-rows 0 if it is data"
+            f"{path}: line {first.line} could be column names or data; pass "
+            "`TextFormat(header_rows=1)` if it is names, or `TextFormat(header_rows=0)` if it is "
+            "data"
         )
     if not verdict:
         if start and not any(map(looks_numeric, rows[0].cells)):
             raise ValueError(
                 f"{path}: line {rows[0].line} does not have the {width} cells of the rows below "
-                f"it; if it is a title, pass --skip-rows {first.line - 1}"
+                f"it; if it is a title, pass `TextFormat(skip_rows={first.line - 1})`"
             )
         return None, rows
     if len(below) > 1 and len(below[0].cells) == width and "number" in kinds:
@@ -188,8 +189,8 @@ def _split_header(
         if not any(map(looks_numeric, cells)) and any(cells):
             raise ValueError(
                 f"{path}: line {below[0].line} has no numbers, so it may be a second header; pass "
-                f"--header-rows 2 if the first names the columns, or --skip-rows "
-                f"{below[0].line - 1} if the second does"
+                "`TextFormat(header_rows=2)` if the first names the columns, or "
+                f"`TextFormat(skip_rows={below[0].line - 1})` if the second does"
             )
     return first, below
 
@@ -204,7 +205,7 @@ def _find_decimal(path: Path, rows: list[Row], kinds: list[Kind], delimiter: str
     if "." in found and "," in found:
         raise ValueError(
             f"{path}: line {found['.'][0]} has {found['.'][1]!r}, but line {found[','][0]} has "
-            f"{found[','][1]!r}; name the decimal mark with --decimal"
+            f"{found[','][1]!r}; name the decimal mark with `TextFormat(decimal=...)`"
         )
     if proven := found.keys() & {".", ","}:
         return proven.pop()
@@ -212,7 +213,7 @@ def _find_decimal(path: Path, rows: list[Row], kinds: list[Kind], delimiter: str
     if doubt := found.get("?,") or (delimiter == ";" and found.get("?.")):
         raise ValueError(
             f"{path}, line {doubt[0]}: {doubt[1]!r} could have a decimal mark or a thousands "
-            "separator; pass --decimal . or --decimal ,"
+            "separator; pass `TextFormat(decimal='.')` or `TextFormat(decimal=',')`"
         )
     return None
 

@@ -44,15 +44,9 @@ def _loss(result: Result, metric: str) -> float:
     return -result.mean(metric) if METRICS[metric].greater_is_better else result.mean(metric)
 
 
-def _ranks(losses: Array) -> Array:
-    """Rank down each column, from 1. Ties share the mean of their places."""
-    others = losses[:, None]
-    return ((others < losses).sum(axis=0) + (others <= losses).sum(axis=0) + 1) / 2
-
-
 @dataclass(frozen=True)
-class Comparison:
-    """Every method's results on every data set, on the same folds. `str()` gives Markdown."""
+class Results:
+    """Every method's results on every data set, on the same folds."""
 
     results: list[Result]
 
@@ -75,12 +69,14 @@ class Comparison:
 
     def ranks(self, dataset: str | None = None) -> dict[str, Ranks]:
         """Return each method's ranks on one data set, or their means over all. 1 is best."""
+        from scipy.stats import rankdata
+
         if dataset is None:
             each = [self.ranks(name) for name in self.datasets]
             return {m: Ranks(*np.mean([r[m] for r in each], axis=0).tolist()) for m in each[0]}
         results = self.on(dataset)
         losses = [[*(_loss(r, m) for m in self.metrics), r.seconds] for r in results.values()]
-        ranks = _ranks(np.array(losses))
+        ranks = rankdata(losses, axis=0)
         accuracy, time = ranks[:, :-1].mean(axis=1).tolist(), ranks[:, -1].tolist()
         return {
             m: Ranks(a, t, (a + t) / 2) for m, a, t in zip(results, accuracy, time, strict=True)
@@ -101,8 +97,3 @@ class Comparison:
         if error == 0:
             return float(not differences.any())
         return float(2 * stdtr(n - 1, -abs(differences.mean()) / error))
-
-    def __str__(self) -> str:
-        from hashldl.evaluation.reports import report
-
-        return report(self, "markdown")

@@ -27,7 +27,7 @@ def open_text(path: Path, encoding: str) -> Iterator[IO[str]]:
     except UnicodeError:
         raise ValueError(
             f"{path} is not {encoding.removesuffix('-sig')} text; name its encoding with "
-            "--encoding, such as cp1252 or utf-16"
+            "`TextFormat(encoding=...)`, such as cp1252 or utf-16"
         ) from None
     except (EOFError, zlib.error, gzip.BadGzipFile) as error:
         raise ValueError(f"{path} is damaged or cut short: {error}") from None

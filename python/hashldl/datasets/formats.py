@@ -1,11 +1,12 @@
 """Choosing the reader for a file. Each reader's library is imported only when it is used."""
 
 from pathlib import Path
+from typing import Any
 
 from hashldl._base.types import PathLike
-from hashldl.datasets._layout import TextFormat
 from hashldl.datasets._numpy_files import Npy, Npz
 from hashldl.datasets._table import Table
+from hashldl.datasets._text_layout import TextFormat
 from hashldl.datasets._variables import Variables
 from hashldl.datasets._vecs import VALUE_TYPES, Vecs
 
@@ -58,3 +59,15 @@ def open_file(name: PathLike, text: TextFormat | None) -> Table | Variables:
     if suffix in (".xlsx", ".xls", ".ods"):
         raise ValueError(f"{path} is a workbook; save the sheet as CSV UTF-8 first")
     raise ValueError(f"{path} has none of the known extensions: {', '.join(SUFFIXES)}")
+
+
+def describe(path: PathLike, text: TextFormat | None) -> dict[str, Any]:
+    """List a file's variables, or its columns by kind, without reading its rows."""
+    file = open_file(path, text)
+    if isinstance(file, Variables):
+        return {"variables": file.descriptions()}
+    columns = list(zip(file.names, file.kinds, strict=True))
+    return {"rows": file.n_rows} | {
+        f"{kind}_columns": [name for name, its_kind in columns if its_kind == kind]
+        for kind in ("number", "text", "empty")
+    }

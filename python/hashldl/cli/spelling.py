@@ -1,0 +1,34 @@
+"""Telling the command line's users their own flags.
+
+The library's messages know only Python. They put a keyword between backticks, as in `ignore` or
+`TextFormat(skip_rows=2)`, or begin with it, as in "n_bits must be ...".
+"""
+
+import re
+
+_SAME_NAMES = """
+    decimal encoding features group header_rows ignore labels labels_file normalize rerank skip_rows
+    totals_row
+"""
+_FLAGS = {
+    **{keyword: "--" + keyword.replace("_", "-") for keyword in _SAME_NAMES.split()},
+    "format": "--codes",
+    "id_column": "--id",
+    "n_bits": "--bits",
+    "n_jobs": "--jobs",
+    "n_neighbors": "--neighbors",
+}
+_KEYWORDS = "|".join(_FLAGS)
+_QUOTED = re.compile(rf"`(?:TextFormat\(|hashldl\.datasets\.)?({_KEYWORDS})(?:=([^`)]+))?\)?`")
+_LEADING = re.compile(rf"^({_KEYWORDS})(?= must be | cannot be )")
+
+
+def _flag(match: re.Match[str]) -> str:
+    flag, value = _FLAGS[match[1]], match[2]
+    if value == "False":
+        return flag.replace("--", "--no-")
+    return flag if value in (None, "True", "...") else " ".join([flag, value.strip("'")])
+
+
+def with_flags(message: str) -> str:
+    return _LEADING.sub(lambda match: _FLAGS[match[1]], _QUOTED.sub(_flag, message))
