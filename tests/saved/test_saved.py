@@ -1,12 +1,15 @@
 """Files of every format version still open whole, and give the answers they gave."""
 
+import io
 import pickle
 from pathlib import Path
 
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
 import hashldl
+from hashldl import cli
 from hashldl._saving import container, declarations
 from saved.make import answer
 
@@ -22,6 +25,27 @@ def test_an_old_file_answers_as_before(path, mmap, tmp_path):
     again = hashldl.load(tmp_path / "again", mmap=mmap)
     for copy in (loaded, again, pickle.loads(pickle.dumps(loaded))):
         assert_allclose(answer(copy), again.annotations["answer"], rtol=1e-4, atol=1e-4)
+
+
+def test_a_format_1_index_keeps_its_text_ids_and_removals(tmp_path, capsys):
+    # Release 0.1.0 indexed items.csv with --id sku, removed rows 0 and 5, and wrote hits.csv.
+    folder = HERE / "command-line-1"
+    hashldl.load(folder / "items.hldl").save(tmp_path / "again.hldl")
+    for path in (folder / "items.hldl", tmp_path / "again.hldl"):
+        assert cli.run(["search", str(path), str(folder / "items.csv"), "-k", "2"]) == 0
+        hits = pd.read_csv(io.StringIO(capsys.readouterr().out))
+        pd.testing.assert_frame_equal(hits, pd.read_csv(folder / "hits.csv"))
+        assert not {"item-0", "é-5"} & set(hits["id"])
+
+
+def test_what_users_added_to_a_format_1_file_becomes_annotations(tmp_path, monkeypatch):
+    _, description, arrays = container.read(HERE / "version-1/LSH.hldl", mapped=False, verify=True)
+    description["state"]["fitted"]["dict"]["mine_"] = {"tuple": [1, {"objects": [["a", "b"]]}]}
+    with monkeypatch.context() as patch:
+        patch.setattr(container, "FORMAT_VERSION", 1)
+        container.write(tmp_path / "old", description, arrays)
+    number, texts = hashldl.load(tmp_path / "old").annotations["mine_"]
+    assert (number, texts.tolist()) == (1, [["a", "b"]])
 
 
 def test_every_class_that_can_be_saved_is_declared_and_has_a_file():
