@@ -24,7 +24,6 @@ from hashldl._saving.kinds import (
 
 LARGEST = sys.float_info.max
 
-# Arrays with a row for each item use `Numbers` with no bounds, so that a mapped load skips them.
 doubles = partial(Numbers, "float64", within=(-LARGEST, LARGEST))
 singles = partial(Numbers, "float32", within=(-LARGEST, LARGEST))
 
@@ -79,7 +78,7 @@ def centring(length: str) -> dict[str, Kind]:
 
 
 def model(name: str, parameters: str, rule: Any = None, /, **fitted: Kind) -> Model:
-    features = {
+    features: dict[str, Kind] = {
         "n_features_in_": Scalar(int, within=(1, MAX_FEATURES), counts="features"),
         "feature_names_in_": Maybe(names("features"), vanishes=True),
     }
@@ -184,7 +183,7 @@ def code_averager(values: str) -> Record:
         "ldl.averaging.CodeAverager",
         n_bits=BITS,
         codes=Numbers("uint64", "rows", "bits/64"),
-        distributions=Numbers("float64", "rows", values),
+        distributions=Numbers("float64", "rows", values, within=(0, LARGEST)),
     )
 
 
@@ -212,7 +211,7 @@ PREDICTORS = [
         averager_=Record(
             "ldl.knn.EuclideanAverager",
             rows=Numbers("float32 float64", "rows", "features"),
-            distributions=Numbers("float64", "rows", "labels"),
+            distributions=Numbers("float64", "rows", "labels", within=(0, LARGEST)),
         ),
         n_neighbors_=NEIGHBORS,
     ),

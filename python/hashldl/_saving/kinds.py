@@ -20,6 +20,8 @@ from hashldl._base.types import Array
 Sizes = dict[str, int]
 Bound = float | str
 
+_MAX_CHECKED_FLOATS = 1 << 18
+
 
 def require(condition: Any, complaint: str) -> None:
     if not condition:
@@ -36,7 +38,7 @@ def _evaluate(length: str, sizes: Sizes) -> int:
 
 @dataclass
 class Scope:
-    """The arrays of one file, those not yet read being all that is left, and the named lengths."""
+    """One file's arrays, and its named lengths. Reading an array removes it."""
 
     arrays: dict[str, Array] = field(default_factory=dict)
     sizes: Sizes = field(default_factory=dict)
@@ -101,7 +103,11 @@ class Scalar:
 
 
 class Numbers:
-    """An array of one of the `dtypes`. Checking that it lies `within` bounds reads all of it."""
+    """An array of one of the `dtypes`. Its values must lie `within` two bounds, if given.
+
+    That check reads the array, so it spares large arrays of floats: a mapped load must be instant.
+    Integers that have bounds are positions or counts, and are always checked.
+    """
 
     def __init__(self, dtypes: str, *shape: str, within: tuple[Bound, Bound] | None = None) -> None:
         self.dtypes, self.shape, self.within = dtypes.split(), shape, within
@@ -118,7 +124,8 @@ class Numbers:
             )
         for length, actual in zip(self.shape, array.shape, strict=True):
             scope.match(length, actual, at)
-        if self.within and array.size:
+        is_spared = array.dtype.kind == "f" and array.size > _MAX_CHECKED_FLOATS
+        if self.within and array.size and not is_spared:
             scope.check_range(array.min().item(), self.within, at)
             scope.check_range(array.max().item(), self.within, at)
         return array
