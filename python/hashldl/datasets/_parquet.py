@@ -155,15 +155,7 @@ class Parquet(Table):
             if np.isfinite(np.einsum("ij->", matrix)):
                 return matrix
         blocks = [self._block(batch[self.names[column]], column, start) for column in columns]
-        if len(blocks) == 1:
-            return blocks[0]
-        step = max(16, (1 << 16) // len(blocks))  # Rows that stay in cache as columns interleave.
-        width = sum(block.shape[1] for block in blocks)
-        matrix = np.empty((len(batch), width), np.result_type(*{block.dtype for block in blocks}))
-        for row in range(0, len(batch), step):
-            rows = slice(row, row + step)
-            np.concatenate([block[rows] for block in blocks], axis=1, out=matrix[rows])
-        return matrix
+        return blocks[0] if len(blocks) == 1 else np.hstack(blocks)
 
     def _block(self, values: Any, column: int, start: int) -> Array:
         width, name = self._list_widths.get(column, 1), self.names[column]
