@@ -12,7 +12,7 @@ from hashldl._base.limits import MAX_LABELS, check_count, check_result_size
 from hashldl._base.matrices import is_sparse, row_slices
 from hashldl._base.types import Array, MatrixLike
 
-_EXACT = 1e-12
+_CACHED_VALUES = 1 << 16
 _ROUNDING_STEP = 0.01
 _SUM_TOLERANCE = 0.01
 # However many labels were rounded, a sum this far from 1 is not a distribution.
@@ -88,7 +88,9 @@ def check_finite(values: Array, name: str = "X") -> None:
     if is_sparse(values):
         _check_finite_sparse(values, name)
         return
-    for rows in row_slices(len(values), values.shape[1], 1 << 17):
+    if math.isfinite(np.einsum("ij->", values)):
+        return
+    for rows in row_slices(len(values), values.shape[1], _CACHED_VALUES):
         finite = np.isfinite(values[rows])
         if not finite.all():
             row, column = np.argwhere(~finite)[0]
@@ -119,11 +121,11 @@ def _as_label_matrix(D: MatrixLike, name: str) -> Array:
 
 def _row_sums(matrix: Array, name: str) -> Array:
     """Return the sums of rows that can be divided by them."""
-    sums = np.einsum("ij->i", matrix)
-    if not sums.max(initial=0) < np.inf or matrix.min(initial=0) < 0:
+    if matrix.size and not (matrix.min() >= 0 and matrix.max() < np.inf):
         check_finite(matrix, name)
-        for row, column in np.argwhere(matrix < 0)[:1]:
-            raise RowError("", row, f" of {name} has a negative degree, {matrix[row, column]:g}")
+        row, column = np.argwhere(matrix < 0)[0]
+        raise RowError("", row, f" of {name} has a negative degree, {matrix[row, column]:g}")
+    sums = np.einsum("ij->i", matrix)
     if not sums.all():
         raise RowError("", np.argmin(sums), f" of {name} is all zeros, so it has no distribution")
     return sums
@@ -142,14 +144,19 @@ def normalize(D: MatrixLike, name: str = "D") -> Array:
     return matrix / _row_sums(matrix, name)[:, None]
 
 
+def _are_distributions(rows: Array) -> bool:
+    return bool(rows.min() >= 0 and np.abs(rows @ np.ones(rows.shape[1]) - 1).max() < 1e-12)
+
+
 def check_distributions(D: MatrixLike, name: str = "D", n_rows: int | None = None) -> Array:
     """Return D in float64 with rows that sum to 1. Only sums spoiled by rounding are mended."""
     matrix = _as_label_matrix(D, name)
     if n_rows is not None and len(matrix) != n_rows:
         raise ValueError(f"X has {n_rows:,} rows, but {name} has {len(matrix):,}")
-    sums = _row_sums(matrix, name)
-    if sums.min(initial=1) > 1 - _EXACT and sums.max(initial=1) < 1 + _EXACT:
+    chunks = row_slices(len(matrix), matrix.shape[1], _CACHED_VALUES)
+    if all(_are_distributions(matrix[rows]) for rows in chunks):
         return matrix
+    sums = _row_sums(matrix, name)
     errors = np.abs(sums - 1)
     suspects = np.flatnonzero(errors > _SUM_TOLERANCE)
     steps = matrix[suspects] / _ROUNDING_STEP
