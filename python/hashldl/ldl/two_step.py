@@ -30,9 +30,10 @@ _PRIOR_FLOOR = 0.02
 _TINY = 1e-9
 
 
-def _blocks(values: Array, count: int) -> Array:
+def _blocks(values: Array, count: int) -> list[Array]:
     """Like `np.hsplit`, which is too slow for a single prediction."""
-    return values.reshape(len(values), count, -1).swapaxes(0, 1)
+    width = values.shape[1] // count
+    return [values[:, i * width : (i + 1) * width] for i in range(count)]
 
 
 def _neighbor_values(D: Array, held_out: Array) -> Array:
