@@ -1,11 +1,9 @@
 // The scan beside its two limits: the CPU's rate of logic instructions, and its rate of reading.
-#include "search/scan.hpp"
-
 #include <algorithm>
 #include <random>
 
 #include "limits.hpp"
-#include "search/code_queries.hpp"
+#include "search/code_probes.hpp"
 
 namespace hashldl {
 namespace {
@@ -23,10 +21,10 @@ double time_search(benchmark::State& state, size_t n_bits, size_t n_rows, size_t
   const BlockStore store =
       BlockStore(n_bits).appended(random_codes(n_rows, n_bits, 0).data(), n_rows, workers);
   const auto codes = random_codes(n_queries, n_bits, 1);
-  const Queries queries = code_queries(codes.data(), n_queries, n_bits, CodeMetric::kHamming);
+  const Probes probes = code_probes(codes.data(), n_queries, n_bits, CodeMetric::kHamming);
   const double seconds = time_iterations(state, [&] {
-    scan(store, nullptr, queries, {k}, workers,
-         [](size_t, std::vector<Hit>&& hits) { benchmark::DoNotOptimize(hits.data()); });
+    search(block_scanner(store, nullptr, probes), {k}, workers,
+           [](size_t, std::vector<Hit>&& hits) { benchmark::DoNotOptimize(hits.data()); });
   });
   state.counters["ns_per_code"] = seconds * 1e9 / double(n_rows * n_queries);
   return seconds;

@@ -150,7 +150,7 @@ def other_shapes():
         for n_bits in (96, 160, 384, 768):
             yield f"{n_bits} bits", Pair(n_bits).ratios(100, 2)
         learned = learned_codes()
-        n_distinct = len(_core.group_codes(learned.base)[1])
+        n_distinct = len(_core.Groups(learned.base).sizes)
         yield f"Learned codes, {n_distinct:,} distinct", learned.ratios(100, 2)
         yield "Sorted from far to near", far_to_near().ratios(100, 2)
         yield "10,000 codes", Pair(128, random_codes(10_000, 128)).ratios(100, 2)

@@ -49,6 +49,15 @@ Array<T> zeros(std::initializer_list<size_t> shape) {
   return array;
 }
 
+// The array's memory, which then lives as long as the core holds it.
+template <class T>
+std::shared_ptr<const T[]> shared(const py::array& array) {
+  return {static_cast<const T*>(array.data()), [owner = array.inc_ref().ptr()](const T*) {
+            const py::gil_scoped_acquire gil;
+            Py_DECREF(owner);
+          }};
+}
+
 inline void check_signals() {
   const py::gil_scoped_acquire gil;
   if (PyErr_CheckSignals() != 0) throw py::error_already_set();
@@ -91,6 +100,6 @@ void bind_activations(py::module_& module);
 void bind_contents(py::module_& module);
 void bind_search(py::module_& module);
 void bind_sign_pass(py::module_& module);
-void bind_vectors(py::module_& module);
+void bind_best_signs(py::module_& module);
 
 }  // namespace hashldl

@@ -1,43 +1,72 @@
-// Making, changing and reading an index's contents. Ids are handled under the GIL, so that a fork
+// Making, changing and reading an index's contents. Ids are looked up under the GIL, so that a fork
 // never finds their table half changed.
-#include <numeric>
+#include "bindings/contents.hpp"
 
-#include "bindings/search.hpp"
+#include <numeric>
 
 namespace hashldl {
 namespace {
 
-using Ids = Array<int64_t>;
+constexpr const char* kElementNames[] = {"uint8", "float16", "float32", "float64"};
 
 RowIds::Ids span_of(const Ids& ids) { return {ids.data(), size_t(ids.size())}; }
 
-template <class T>
-std::shared_ptr<const T[]> shared(const Array<T>& array) {
-  return {array.data(), [owner = array.inc_ref().ptr()](const T*) {
-            const py::gil_scoped_acquire gil;
-            Py_DECREF(owner);
-          }};
+VectorStore::Segment segment_of(const py::array& vectors, size_t n_features) {
+  require_shape(vectors, {kAnySize, n_features}, "vectors");
+  require(vectors.flags() & py::array::c_style, "vectors must be C-ordered");
+  for (int i = 0; i < 4; ++i) {
+    if (!vectors.dtype().equal(py::dtype(kElementNames[i]))) continue;
+    return {shared<char>(vectors), Element(i), size_t(vectors.shape(0))};
+  }
+  throw py::value_error("vectors must be uint8 or floats");
 }
 
-Contents from_arrays(size_t n_bits, bool by_bytes, size_t n_rows, const std::vector<Codes>& blocks,
-                     const std::optional<Ids>& ids, uint64_t next_id) {
+Contents from_ids(size_t n_rows, const std::optional<Ids>& ids, uint64_t next_id) {
+  if (ids) require_shape(*ids, {n_rows}, "ids");
+  return {{n_rows, ids ? shared<int64_t>(*ids) : nullptr, next_id, check_signals}};
+}
+
+Contents with_codes(Contents contents, size_t n_bits, bool by_bytes,
+                    const std::vector<Codes>& blocks) {
   const Arrangement arrangement = by_bytes ? Arrangement::kBytes : Arrangement::kBits;
+  const size_t n_planes = BlockStore(n_bits, arrangement).n_planes();
   std::vector<BlockStore::Extent> extents;
   for (const Codes& array : blocks) {
-    const size_t n_planes = BlockStore(n_bits, arrangement).n_planes();
     require_shape(array, {kAnySize, n_planes, kPlaneWords}, "blocks");
-    extents.push_back({shared(array), size_t(array.shape(0))});
+    extents.push_back({shared<uint64_t>(array), size_t(array.shape(0))});
   }
-  if (ids) require_shape(*ids, {n_rows}, "ids");
-  return {{n_bits, arrangement, n_rows, extents},
-          {n_rows, ids ? shared(*ids) : nullptr, next_id, check_signals}};
+  contents.codes.emplace(n_bits, arrangement, contents.ids.n_rows(), extents);
+  return contents;
+}
+
+Contents with_vectors(Contents contents, size_t n_features,
+                      const std::vector<py::array>& segments) {
+  require(n_features > 0, "vectors need a feature");
+  VectorStore store(n_features);
+  for (const py::array& rows : segments)
+    store = store.appended(segment_of(rows, n_features), false);
+  require(store.n_rows() == contents.ids.n_rows(), "the vectors do not match the row count");
+  contents.vectors = std::move(store);
+  return contents;
 }
 
 std::vector<Codes> blocks_of(const py::object& self) {
-  const BlockStore& store = self.cast<const Contents&>().store;
+  const BlockStore& store = self.cast<const Contents&>().codes.value();
   std::vector<Codes> arrays;
   for (const auto& [blocks, n_blocks] : store.extents()) {
     arrays.emplace_back(std::vector{n_blocks, store.n_planes(), kPlaneWords}, blocks.get(), self);
+  }
+  return arrays;
+}
+
+std::optional<std::vector<py::array>> segments_of(const py::object& self) {
+  const auto& store = self.cast<const Contents&>().vectors;
+  if (!store) return std::nullopt;
+  std::vector<py::array> arrays;
+  for (const VectorStore::Segment& segment : store->segments()) {
+    arrays.emplace_back(py::dtype(kElementNames[static_cast<int>(segment.element)]),
+                        std::vector{segment.n_rows, store->n_features()}, segment.values.get(),
+                        self);
   }
   return arrays;
 }
@@ -64,42 +93,42 @@ void check_new(const Contents& contents, size_t count, const std::optional<Ids>&
 }
 
 // Returns the new contents and the new rows' ids.
-std::pair<Contents, Ids> added(const Contents& contents, const Codes& codes,
-                               const std::optional<Ids>& given, size_t n_threads) {
-  const size_t count = count_codes(contents.store, codes);
+std::pair<Contents, Ids> added(const Contents& contents, const std::optional<Codes>& codes,
+                               const std::optional<Ids>& given, size_t n_threads,
+                               const std::optional<py::array>& vectors, bool copy) {
+  require(bool(codes) == bool(contents.codes) && bool(vectors) == bool(contents.vectors),
+          "the rows are not of the kind that the index holds");
+  NewRows rows{{}, !given, codes ? codes->data() : nullptr, {}, copy};
+  if (vectors) rows.vectors = segment_of(*vectors, contents.vectors->n_features());
+  const size_t count = codes ? count_codes(*contents.codes, *codes) : rows.vectors.n_rows;
+  require(!vectors || rows.vectors.n_rows == count, "the vectors do not match the codes");
   check_new(contents, count, given);
   Ids ids = given ? *given : Ids(count);
   if (!given) std::iota(ids.mutable_data(), ids.mutable_data() + count, contents.ids.next_id());
-  BlockStore store = without_gil_unless(count <= kBlockRows, n_threads, [&](Workers& workers) {
-    return contents.store.appended(codes.data(), count, workers);
-  });
-  return {{std::move(store), contents.ids.added(span_of(ids), !given)}, std::move(ids)};
+  rows.ids = span_of(ids);
+  const auto add = [&](Workers& workers) { return contents.added(rows, workers); };
+  return {without_gil_unless(count <= kBlockRows, n_threads, add), std::move(ids)};
 }
 
 Contents compacted(const Contents& contents) {
-  const uint64_t* present = contents.ids.present();
-  if (!present) return {contents.store, contents.ids};
-  return {without_gil_unless(
-              contents.store.n_blocks() <= 1, 1,
-              [&](Workers& workers) { return contents.store.filtered(present, workers); }),
-          contents.ids.compacted()};
+  return without_gil_unless(contents.ids.n_rows() <= kBlockRows, 1,
+                            [&](Workers& workers) { return contents.compacted(workers); });
 }
 
-Codes mask_of(const Contents& contents, const Ids& ids) {
-  auto mask = zeros<uint64_t>({contents.ids.mask_words()});
-  contents.ids.mark(span_of(ids), mask.mutable_data());
-  return mask;
+Searchable searchable(std::shared_ptr<const Contents> contents, const std::optional<Ids>& allowed) {
+  const RowIds& ids = contents->ids;
+  return {std::move(contents), allowed ? ids.candidates(span_of(*allowed)) : ids.candidates()};
 }
 
-Codes get(const Contents& contents, const Ids& ids) {
+Codes get_codes(const Contents& contents, const Ids& ids) {
+  const BlockStore& store = codes_of(contents, Arrangement::kBits);
   const size_t count = ids.size();
   const auto rows = allocate<uint32_t>(count);
   contents.ids.find(span_of(ids), rows.get());
-  auto codes = new_array<uint64_t>({count, words_for(contents.store.n_bits())});
+  auto codes = new_array<uint64_t>({count, words_for(store.n_bits())});
   uint64_t* out = codes.mutable_data();
-  without_gil_unless(count <= kBlockRows, 1, [&](Workers& workers) {
-    contents.store.read({rows.get(), count}, workers, out);
-  });
+  without_gil_unless(count <= kBlockRows, 1,
+                     [&](Workers& workers) { store.read({rows.get(), count}, workers, out); });
   return codes;
 }
 
@@ -115,27 +144,30 @@ void bind_contents(py::module_& module) {
       py::set_error(PyExc_KeyError, missing.what());
     }
   });
-  py::class_<Contents>(module, "Contents")
-      .def(py::init(&from_arrays), arg("n_bits"), arg("by_bytes") = false, arg("n_rows") = 0,
-           arg("blocks") = py::tuple(), arg("ids").noconvert() = py::none(), arg("next_id") = 0)
-      .def_readwrite("vectors", &Contents::vectors)
-      .def_property_readonly("n_bits", [](const Contents& c) { return c.store.n_bits(); })
-      .def_property_readonly("n_rows", [](const Contents& c) { return c.store.n_rows(); })
+  py::class_<Searchable>(module, "Searchable").def("__len__", [](const Searchable& s) {
+    return s.rows.count;
+  });
+  py::class_<Contents, std::shared_ptr<Contents>>(module, "Contents")
+      .def(py::init(&from_ids), arg("n_rows") = 0, arg("ids").noconvert() = py::none(),
+           arg("next_id") = 0)
+      .def("with_codes", with_codes, arg("n_bits"), arg("by_bytes") = false,
+           arg("blocks") = py::tuple())
+      .def("with_vectors", with_vectors, arg("n_features"), arg("segments") = py::tuple())
+      .def_property_readonly("n_rows", [](const Contents& c) { return c.ids.n_rows(); })
       .def_property_readonly("n_present", [](const Contents& c) { return c.ids.n_present(); })
       .def_property_readonly("next_id", [](const Contents& c) { return c.ids.next_id(); })
       .def_property_readonly("ids", stored_ids)
       .def("blocks", blocks_of)
+      .def("segments", segments_of)
       .def("present_rows", present_rows)
       .def("contains", [](const Contents& c, int64_t id) { return c.ids.contains(id); })
       .def("check_new", check_new)
-      .def("added", added)
-      .def("without",
-           [](const Contents& c, const Ids& ids) {
-             return Contents{c.store, c.ids.without(span_of(ids)), c.vectors};
-           })
+      .def("added", added, arg("codes"), arg("ids"), arg("n_threads"), arg("vectors") = py::none(),
+           arg("copy") = true)
+      .def("without", [](const Contents& c, const Ids& ids) { return c.without(span_of(ids)); })
       .def("compacted", compacted)
-      .def("mask_of", mask_of)
-      .def("get", get);
+      .def("searchable", searchable, arg("allowed") = py::none())
+      .def("get_codes", get_codes);
 }
 
 }  // namespace hashldl

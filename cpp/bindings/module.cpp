@@ -19,5 +19,5 @@ PYBIND11_MODULE(_core, module) {
   bind_search(module);
   bind_sign_pass(module);
   bind_activations(module);
-  bind_vectors(module);
+  bind_best_signs(module);
 }

@@ -8,6 +8,14 @@ namespace hashldl {
 inline constexpr size_t kBlockRows = 512;
 inline constexpr size_t kPlaneWords = kBlockRows / 64;
 
+// A mask marks rows with one plane for each block. No mask marks them all.
+static constexpr size_t mask_words_for(size_t n_rows) {
+  return ceil_div(n_rows, kBlockRows) * kPlaneWords;
+}
+static constexpr bool is_marked(const uint64_t* mask, size_t row) {
+  return !mask || mask[row / 64] >> row % 64 & 1;
+}
+
 struct Layout {
   size_t (*n_planes)(size_t n_bits);
 

@@ -60,6 +60,7 @@ void Workers::run(size_t n_tasks, size_t n_threads, const Task& task) {
       guarded([&] { check_cancelled(); });
     }
   }
+  cancelled_ = false;  // The caller may recover, and run more.
   if (first_error) std::rethrow_exception(first_error);
 }
 

@@ -34,7 +34,7 @@ class RowWindow {
   }
 
  private:
-  const Rows& rows_;
+  Rows rows_;
   size_t n_features_;
   std::shared_ptr<char[]> copy_;
 };

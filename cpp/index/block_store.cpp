@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <bit>
 #include <stdexcept>
-#include <string>
 
 #include "core/buffer.hpp"
 #include "index/byte_planes.hpp"
@@ -16,12 +15,6 @@ namespace {
 // unused room.
 constexpr size_t kGrowthDivisor = 16;
 constexpr size_t kBlocksPerTask = 128;
-
-void check_size(size_t n_rows) {
-  if (n_rows > kMaxRows) {
-    throw std::length_error("an index holds at most " + std::to_string(kMaxRows) + " codes");
-  }
-}
 
 bool is_whole_block(std::span<const uint32_t> rows) {
   if (rows.size() < kBlockRows || rows[0] % kBlockRows) return false;
@@ -49,7 +42,6 @@ const Layout& BlockStore::layout() const {
 BlockStore::BlockStore(size_t n_bits, Arrangement arrangement, size_t n_rows,
                        const std::vector<Extent>& extents)
     : BlockStore(n_bits, arrangement) {
-  check_size(n_rows);
   n_rows_ = n_rows;
   size_t first = 0;
   for (const auto& [blocks, n_blocks] : extents) {
@@ -101,7 +93,6 @@ void BlockStore::reserve_full_blocks(size_t n_blocks) {
 
 // Gives every block from the first new row on memory of its own, with the old rows copied in.
 void BlockStore::grow_to(size_t n_rows) {
-  check_size(n_rows);
   const size_t first_new = n_full();
   const auto old_partial = std::move(partial_);
   reserve_full_blocks(n_rows / kBlockRows);

@@ -12,8 +12,6 @@
 
 namespace hashldl {
 
-inline constexpr size_t kMaxRows = 4'000'000'000;
-
 // Bit planes for queries that are codes, or byte planes for queries that are weights.
 enum class Arrangement { kBits, kBytes };
 
@@ -49,7 +47,7 @@ class BlockStore {
 
   BlockStore appended(const uint64_t* codes, size_t n_codes, Workers& workers) const;
 
-  // The rows that `mask` marks, in order. A mask has one plane for each block.
+  // The rows that `mask` marks, in order.
   BlockStore filtered(const uint64_t* mask, Workers& workers) const;
 
   void read(std::span<const uint32_t> rows, Workers& workers, uint64_t* codes) const;

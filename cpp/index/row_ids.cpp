@@ -3,8 +3,6 @@
 #include <functional>
 #include <string>
 
-#include "core/layout.hpp"
-
 namespace hashldl {
 namespace {
 
@@ -19,7 +17,10 @@ bool ascend(RowIds::Ids ids) {
 
 const uint64_t* as_keys(const int64_t* ids) { return reinterpret_cast<const uint64_t*>(ids); }
 
-size_t mask_words_for(size_t n_rows) { return ceil_div(n_rows, kBlockRows) * kPlaneWords; }
+size_t checked_size(size_t n_rows) {
+  if (n_rows <= kMaxRows) return n_rows;
+  throw std::length_error("an index holds at most " + std::to_string(kMaxRows) + " rows");
+}
 
 void set_bits(uint64_t* mask, size_t begin, size_t end) {
   for (size_t w = begin / 64; 64 * w < end; ++w) {
@@ -32,14 +33,12 @@ void set_bits(uint64_t* mask, size_t begin, size_t end) {
 MissingId::MissingId(int64_t id) : std::out_of_range(named(id) + " is not in the index") {}
 
 RowIds::RowIds(size_t n_rows, std::shared_ptr<const int64_t[]> ids, uint64_t next_id, Poll poll)
-    : n_rows_(n_rows),
+    : n_rows_(checked_size(n_rows)),
       n_present_(n_rows),
       next_id_(next_id),
       poll_(poll),
       ids_(std::move(ids)),
       lookup_(std::make_shared<Lookup>()) {}
-
-size_t RowIds::mask_words() const { return mask_words_for(n_rows_); }
 
 // An id that was removed and added again has two rows, and the table holds the later.
 uint32_t RowIds::look_up(int64_t id) const {
@@ -56,7 +55,7 @@ uint32_t RowIds::look_up(int64_t id) const {
 
 uint32_t RowIds::row_of(int64_t id) const {
   const uint64_t row = ids_ ? look_up(id) : uint64_t(id);
-  return row < n_rows_ && is_present(row) ? uint32_t(row) : RowTable::kMissing;
+  return row < n_rows_ && is_marked(present(), row) ? uint32_t(row) : RowTable::kMissing;
 }
 
 void RowIds::find(Ids ids, uint32_t* rows) const {
@@ -65,16 +64,21 @@ void RowIds::find(Ids ids, uint32_t* rows) const {
   }
 }
 
-void RowIds::mark(Ids ids, uint64_t* mask) const {
+Candidates RowIds::candidates(Ids ids) const {
+  const auto mask = zeroed<uint64_t>(mask_words_for(n_rows_));
+  size_t count = 0;
   for (const int64_t id : ids) {
     const uint32_t row = row_of(id);
-    if (row != RowTable::kMissing) mask[row / 64] |= uint64_t{1} << row % 64;
+    if (row == RowTable::kMissing || is_marked(mask.get(), row)) continue;
+    mask[row / 64] |= uint64_t{1} << row % 64;
+    ++count;
   }
+  return {mask, count};
 }
 
 void RowIds::list_present(int64_t* rows) const {
   for (size_t row = 0; row < n_rows_; ++row) {
-    if (is_present(row)) *rows++ = int64_t(row);
+    if (is_marked(present(), row)) *rows++ = int64_t(row);
   }
 }
 
@@ -109,7 +113,7 @@ void RowIds::check_new(Ids ids) const {
 // A copy of the mask, with any further rows marked too.
 std::shared_ptr<uint64_t[]> RowIds::mask_for(size_t n_rows) const {
   auto mask = zeroed<uint64_t>(mask_words_for(n_rows));
-  if (present_) std::copy_n(present(), mask_words(), mask.get());
+  if (present_) std::copy_n(present(), mask_words_for(n_rows_), mask.get());
   set_bits(mask.get(), present_ ? n_rows_ : 0, n_rows);
   return mask;
 }
@@ -117,7 +121,7 @@ std::shared_ptr<uint64_t[]> RowIds::mask_for(size_t n_rows) const {
 RowIds RowIds::added(Ids ids, bool automatic) const {
   RowIds grown = *this;
   if (ids.empty()) return grown;
-  const size_t end = grown.n_rows_ = n_rows_ + ids.size();
+  const size_t end = grown.n_rows_ = checked_size(n_rows_ + ids.size());
   grown.n_present_ += ids.size();
   if (present_) grown.present_ = mask_for(end);
   const bool ascending = automatic || ascend(ids);

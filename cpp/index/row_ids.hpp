@@ -5,12 +5,19 @@
 #include <span>
 #include <stdexcept>
 
+#include "core/layout.hpp"
 #include "core/row_table.hpp"
 
 namespace hashldl {
 
 struct MissingId : std::out_of_range {
   explicit MissingId(int64_t id);
+};
+
+// The rows that a search may return.
+struct Candidates {
+  std::shared_ptr<const uint64_t[]> mask;
+  size_t count;
 };
 
 // Like a BlockStore, this never changes, so searches need no lock. Successive ones share the spare
@@ -30,15 +37,15 @@ class RowIds {
   uint64_t next_id() const { return next_id_; }
   const int64_t* ids() const { return ids_.get(); }
   int64_t id_of(size_t row) const { return ids_ ? ids_[row] : int64_t(row); }
-  // One plane for each block. Null while no row has been removed.
+  // A mask, which is null while no row has been removed.
   const uint64_t* present() const { return present_.get(); }
-  size_t mask_words() const;
+  Candidates candidates() const { return {present_, n_present_}; }
 
   bool contains(int64_t id) const { return row_of(id) != RowTable::kMissing; }
   // Throws MissingId.
   void find(Ids ids, uint32_t* rows) const;
-  // Sets the bits of those ids that are present.
-  void mark(Ids ids, uint64_t* mask) const;
+  // Those of the ids that are present.
+  Candidates candidates(Ids ids) const;
   void list_present(int64_t* rows) const;
 
   // These throw std::invalid_argument unless the rows can be added.
@@ -56,7 +63,6 @@ class RowIds {
     size_t n_indexed = 0;
   };
 
-  bool is_present(size_t row) const { return !present_ || present_[row / 64] >> row % 64 & 1; }
   uint32_t row_of(int64_t id) const;
   uint32_t look_up(int64_t id) const;
   std::shared_ptr<uint64_t[]> mask_for(size_t n_rows) const;

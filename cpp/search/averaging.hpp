@@ -1,39 +1,49 @@
-// Averages values over each query's k nearest rows. Learned codes repeat heavily, so rows with
-// equal codes are merged into one group first and a query's cost does not grow with the ties.
+// Averages values over each query's k nearest rows. Learned codes repeat heavily, so equal rows are
+// merged into one group first and a query's cost does not grow with the ties.
 #pragma once
 
 #include "index/block_store.hpp"
+#include "kernels/hits.hpp"
 
 namespace hashldl {
 
-// Numbers the distinct codes in order of first appearance, and returns each one's first row.
-std::vector<uint32_t> group_equal_codes(const uint64_t* codes, size_t n_rows, size_t n_words,
-                                        uint32_t* group_of_row, Workers& workers);
-
+// Equal rows, numbered in order of first appearance.
 struct Groups {
-  const BlockStore& codes;
-  const uint32_t* sizes;
-  // A group's total is row places[group] of `values` if it has one member, or else of `sums`.
-  const uint32_t* places;
-  const double* values;
-  const double* sums;
-  size_t n_values;
+  Groups(const uint64_t* rows, size_t n_rows, size_t n_words, Workers& workers);
 
-  const double* total(size_t group) const {
-    return (sizes[group] == 1 ? values : sums) + places[group] * n_values;
-  }
+  std::vector<uint32_t> group_of_row, first_rows, sizes;
 };
 
-// For each query, a row that must not count as its own neighbour.
-struct LeftOut {
-  const uint32_t* rows = nullptr;
-  const uint32_t* group_of_row = nullptr;
-};
+class Averager {
+ public:
+  static constexpr uint32_t kNoRow = UINT32_MAX;
 
-// Fills means (ks x queries x n_values) for each k in ascending `ks`. All rows at the k-th
-// distance share the remaining weight equally.
-void average_neighbours(const Groups& groups, const uint64_t* queries, size_t n_queries,
-                        std::span<const size_t> ks, LeftOut left_out, Workers& workers,
-                        double* means);
+  // `values` has `width` for each row of the groups.
+  Averager(std::shared_ptr<const Groups> groups, std::shared_ptr<const double[]> values,
+           size_t width);
+
+  Averager(Averager&&) = default;  // A copy would point into the sums of the original.
+
+  const Groups& groups() const { return *groups_; }
+  size_t width() const { return width_; }
+
+  // Given the nearest groups in order, writes the mean for each of the ascending `ks`, `stride`
+  // apart. All rows at the k-th distance share the remaining weight equally. `own_row` does not
+  // count. Returns whether the last tie runs to the end of the hits, and so may go on.
+  bool average(std::span<const Hit> hits, std::span<const size_t> ks, uint32_t own_row,
+               size_t stride, double* means) const;
+
+  // Fills means (ks x queries x width). `codes` has each group's code, and `own_rows` may be null.
+  void average_nearest(const BlockStore& codes, const uint64_t* queries, size_t n_queries,
+                       std::span<const size_t> ks, const uint32_t* own_rows, Workers& workers,
+                       double* means) const;
+
+ private:
+  std::shared_ptr<const Groups> groups_;
+  std::shared_ptr<const double[]> values_;
+  size_t width_;
+  std::vector<double> sums_;  // Only of groups with several rows.
+  std::vector<const double*> totals_;
+};
 
 }  // namespace hashldl

@@ -21,25 +21,19 @@ double median_of(std::span<double> values) {
 
 }  // namespace
 
-Frame::Frame(const Rows& base, size_t n_features, VectorMetric metric)
-    : metric(metric), origin(n_features) {
-  const size_t count = std::min(kFrameRows, base.n_rows);
-  double sample[kFrameRows], reaches[kFrameRows] = {};
+Frame::Frame(const VectorStore& base, VectorMetric metric)
+    : metric(metric), origin(base.n_features()) {
+  const size_t count = std::min(kFrameRows, base.n_rows()), n_features = base.n_features();
+  std::vector<double> sample(count * n_features);
+  for (size_t i = 0; i < count; ++i)
+    base.read(i * (base.n_rows() / count), &sample[i * n_features]);
+  std::replace_if(sample.begin(), sample.end(), [](double x) { return !std::isfinite(x); }, 0);
+  double column[kFrameRows], reaches[kFrameRows] = {};
   for (size_t j = 0; j < n_features; ++j) {
+    for (size_t i = 0; i < count; ++i) column[i] = sample[i * n_features + j];
+    if (metric == VectorMetric::kEuclidean) origin[j] = median_of({column, count});
     for (size_t i = 0; i < count; ++i) {
-      const size_t row = i * (base.n_rows / count);
-      const size_t at = base.column_step ? j * base.column_step + row : row * n_features + j;
-      const double value = base.is_double ? static_cast<const double*>(base.features)[at]
-                                          : static_cast<const float*>(base.features)[at];
-      sample[i] = std::isfinite(value) ? value : 0;
-    }
-    if (metric == VectorMetric::kEuclidean) {
-      double shuffled[kFrameRows];
-      std::copy_n(sample, count, shuffled);
-      origin[j] = median_of({shuffled, count});
-    }
-    for (size_t i = 0; i < count; ++i) {
-      reaches[i] = std::max(reaches[i], std::abs(sample[i] - origin[j]));
+      reaches[i] = std::max(reaches[i], std::abs(sample[i * n_features + j] - origin[j]));
     }
   }
   if (const double reach = median_of({reaches, count}); reach > 0) {
@@ -48,9 +42,9 @@ Frame::Frame(const Rows& base, size_t n_features, VectorMetric metric)
 }
 
 // A row's bound is at most |x|² - 2 q·x, or -2 q·x, or -2 cos(q, x), in the frame's units.
-Screen::Screen(const Frame& frame, const Rows& queries)
+Screen::Screen(const Frame& frame, const double* queries, size_t n_queries)
     : frame_(frame),
-      n_queries_(queries.n_rows),
+      n_queries_(n_queries),
       width_(ceil_div(frame.origin.size(), 2) * 2),
       units_(ceil_div(n_queries_, kPanelQueries) * kPanelQueries),
       limits_(units_.size(), kInfinity),
@@ -66,9 +60,8 @@ Screen::Screen(const Frame& frame, const Rows& queries)
   for (size_t query = 0; query < n_queries_; ++query) {
     // For cosine, queries are already of length 1.
     const double unit = frame.metric == VectorMetric::kCosine ? 1 : frame.unit;
-    const double length = kernels_.round(queries, query, frame.origin.size(), frame.origin.data(),
-                                         kShortest * unit, rounded_.get()) /
-                          unit;
+    const double* values = queries + query * frame.origin.size();
+    const double length = round(values, Element::kFloat64, unit, rounded_.get());
     const size_t lane = query % kPanelQueries;
     int16_t* pairs = &panels_[(query - lane) * width_ + 2 * lane];
     for (size_t j = 0; j < width_; j += 2) std::copy_n(&rounded_[j], 2, pairs + j * kPanelQueries);
@@ -83,17 +76,22 @@ Screen::Screen(const Frame& frame, const Rows& queries)
   }
 }
 
+double Screen::round(const void* vector, Element element, double unit, int16_t* out) const {
+  const std::vector<double>& origin = frame_.origin;
+  return kernels_.round(vector, element, origin.size(), origin.data(), kShortest * unit, out) /
+         unit;
+}
+
 void Screen::set_limit(size_t query, double limit) {
   const double bound = limit * per_distance_ - own_terms_[query];
   const double loosened = bound + kSlack * std::abs(bound);
   limits_[query] = std::abs(loosened) < 1e37 ? float(loosened) : kInfinity;
 }
 
-RoundedRows Screen::round_rows(const Rows& rows) {
-  for (size_t row = 0; row < rows.n_rows; ++row) {
-    const double length = kernels_.round(rows, row, frame_.origin.size(), frame_.origin.data(),
-                                         kShortest * frame_.unit, &rounded_[row * width_]) /
-                          frame_.unit;
+RoundedRows Screen::round_rows(const VectorWindow& rows) {
+  for (size_t row = 0; row < rows.size(); ++row) {
+    const double length =
+        round(rows.vector(row), rows.element(), frame_.unit, &rounded_[row * width_]);
     const bool by_angle = frame_.metric == VectorMetric::kCosine;
     if (!(length < kLongest) || (by_angle && length < kShortest)) {
       factors_[row] = 0, biases_[row] = -kInfinity;
@@ -103,7 +101,7 @@ RoundedRows Screen::round_rows(const Rows& rows) {
     biases_[row] =
         frame_.metric == VectorMetric::kEuclidean ? float(length * length * (1 - kSlack)) : 0;
   }
-  return {rounded_.get(), width_ / 2, rows.n_rows, factors_, biases_};
+  return {rounded_.get(), width_ / 2, rows.size(), factors_, biases_};
 }
 
 }  // namespace hashldl

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "core/codes.hpp"
-#include "core/row_window.hpp"
+#include "index/vector_store.hpp"
 #include "kernels/vectors/measures.hpp"
 #include "kernels/vectors/screening.hpp"
 
@@ -14,7 +14,7 @@ namespace hashldl {
 
 // Coordinates in which the rows are typically of length 1, so that rounding them loses little.
 struct Frame {
-  Frame(const Rows& base, size_t n_features, VectorMetric metric);
+  Frame(const VectorStore& base, VectorMetric metric);
 
   VectorMetric metric;
   std::vector<double> origin;
@@ -23,16 +23,15 @@ struct Frame {
 
 class Screen {
  public:
-  // `queries` are float64 rows, which start with no limit.
-  Screen(const Frame& frame, const Rows& queries);
+  Screen(const Frame& frame, const double* queries, size_t n_queries);
 
   // `limit` is in the terms of a Measure.
   void set_limit(size_t query, double limit);
 
   // Calls visit(query, row) for at least those of a window's rows that are within the query's
-  // limit, in row order. It may lower limits as it goes.
+  // limit. It may lower limits as it goes.
   template <class Visit>
-  void for_each_candidate(const Rows& rows, const Visit& visit) {
+  void for_each_candidate(const VectorWindow& rows, const Visit& visit) {
     const RoundedRows rounded = round_rows(rows);
     for (size_t first = 0; first < n_queries_; first += kPanelQueries) {
       alignas(kCacheLine) float bounds[kPaddedRows][kPanelQueries];
@@ -40,7 +39,7 @@ class Screen {
       const QueryPanel panel{&panels_[first * width_], &units_[first], &limits_[first], margin_};
       kernels_.screen(rounded, panel, *bounds, passed);
       const uint32_t present = uint32_t(low_bits(n_queries_ - first));
-      for (size_t row = 0; row < rows.n_rows; ++row) {
+      for (size_t row = 0; row < rows.size(); ++row) {
         for (uint32_t mask = passed[row] & present; mask; mask &= mask - 1) {
           const size_t lane = std::countr_zero(mask);
           if (!(bounds[row][lane] > limits_[first + lane])) visit(first + lane, row);
@@ -50,9 +49,11 @@ class Screen {
   }
 
  private:
-  static constexpr size_t kPaddedRows = RowWindow::kRows + kScreenedRowPadding;
+  static constexpr size_t kPaddedRows = VectorWindow::kRows + kScreenedRowPadding;
 
-  RoundedRows round_rows(const Rows& rows);
+  // Returns the vector's length in that unit.
+  double round(const void* vector, Element element, double unit, int16_t* out) const;
+  RoundedRows round_rows(const VectorWindow& rows);
 
   const ScreeningKernels& kernels_ = screening_kernels();
   const Frame& frame_;

@@ -3,134 +3,196 @@
 #include <algorithm>
 #include <bit>
 #include <numeric>
+#include <stdexcept>
+#include <string>
 
 namespace hashldl {
 namespace {
 
 // Hamming distances span a small range, so counting selects or sorts them in a single round.
 constexpr int kRadixBits = 8;
-constexpr uint32_t kBuckets = 1 << kRadixBits;
+constexpr size_t kBuckets = 1 << kRadixBits;
 constexpr size_t kInsertionSortSize = 16;
+// Up to here, keeping offered rows in order costs less than measuring those that a lagging limit
+// lets in.
+constexpr size_t kMaxOrdered = 48;
 
-struct Range {
-  uint32_t lowest;
-  uint32_t span;
-  int bits() const { return int(std::bit_width(span)); }
+// Even ranges of distance, about one for each hit.
+template <class Key>
+struct Buckets {
+  explicit Buckets(std::span<const Ranked<Key>> hits) {
+    for (const auto& hit : hits) {
+      lowest = std::min(lowest, hit.distance);
+      highest = std::max(highest, hit.distance);
+    }
+    if (highest - lowest < kBuckets) return;
+    const int n_bits = std::min(kRadixBits, int(std::bit_width(hits.size())));
+    shift = int(std::bit_width(highest - lowest)) - n_bits;
+  }
+
+  size_t of(Key distance) const { return (distance - lowest) >> shift; }
+  size_t count() const { return of(highest) + 1; }
+  Key top_of(size_t bucket) const {
+    return lowest + std::min<Key>(highest - lowest, Key(bucket) << shift | ((Key{1} << shift) - 1));
+  }
+
+  Key lowest = std::numeric_limits<Key>::max(), highest = 0;
+  int shift = 0;
 };
 
-Range range_of(std::span<const Hit> hits) {
-  uint32_t lowest = UINT32_MAX, highest = 0;
-  for (const Hit& hit : hits) {
-    lowest = std::min(lowest, hit.distance);
-    highest = std::max(highest, hit.distance);
-  }
-  return {lowest, highest - lowest};
-}
-
+template <class Key>
 struct Kth {
-  uint32_t distance;
-  size_t ties_needed;  // SIZE_MAX where the distance is only an upper bound.
+  Key distance;
+  size_t ties_needed;  // SIZE_MAX where all that tie may stay.
 };
 
 // The hits must weigh at least k in all. Each round keeps only the bucket that holds the k-th.
 // A bound that admits fewer than `slack` too many will do.
-template <class Weight>
-Kth find_kth(std::span<const Hit> hits, size_t k, size_t slack, Weight weight) {
-  for (std::vector<Hit> narrowed;;) {
-    const Range range = range_of(hits);
-    const int shift = range.span < kBuckets
-                          ? 0
-                          : range.bits() - std::min(kRadixBits, int(std::bit_width(hits.size())));
-    const auto bucket_of = [&](Hit hit) { return (hit.distance - range.lowest) >> shift; };
+template <class Key, class Weight>
+Kth<Key> find_kth(std::span<const Ranked<Key>> hits, size_t k, size_t slack, Weight weight) {
+  for (std::vector<Ranked<Key>> narrowed;;) {
+    const Buckets<Key> buckets(hits);
     size_t counts[kBuckets];
-    std::fill_n(counts, (range.span >> shift) + 1, 0);
-    for (const Hit& hit : hits) counts[bucket_of(hit)] += weight(hit);
-    uint32_t bucket = 0;
+    std::fill_n(counts, buckets.count(), 0);
+    for (const auto& hit : hits) counts[buckets.of(hit.distance)] += weight(hit);
+    size_t bucket = 0;
     while (counts[bucket] < k) k -= counts[bucket++];
-    if (shift == 0) return {range.lowest + bucket, k};
-    if (counts[bucket] - k < slack) {
-      return {range.lowest + std::min(range.span, bucket << shift | ((1u << shift) - 1)), SIZE_MAX};
-    }
+    if (buckets.shift == 0) return {buckets.top_of(bucket), k};
+    if (counts[bucket] - k < slack) return {buckets.top_of(bucket), SIZE_MAX};
 
     if (narrowed.empty()) narrowed.resize(hits.size());
     size_t kept = 0;
-    for (const Hit hit : hits) {
+    for (const auto hit : hits) {
       narrowed[kept] = hit;
-      kept += bucket_of(hit) == bucket;
+      kept += buckets.of(hit.distance) == bucket;
     }
     hits = {narrowed.data(), kept};
   }
 }
 
-void stable_sort_by_distance(std::vector<Hit>& hits) {
+// Puts the hit in order among those before `place`, which it may overwrite.
+template <class Iterator, class Key>
+void insert_in_order(Iterator begin, Iterator place, Ranked<Key> hit) {
+  for (; place != begin && hit < place[-1]; --place) *place = place[-1];
+  *place = hit;
+}
+
+template <class Key>
+void sort_hits(std::span<Ranked<Key>> hits) {
   if (hits.size() <= kInsertionSortSize) {
-    for (size_t i = 1; i < hits.size(); ++i) {
-      for (size_t j = i; j && hits[j].distance < hits[j - 1].distance; --j) {
-        std::swap(hits[j], hits[j - 1]);
-      }
-    }
+    for (auto at = hits.begin(); at != hits.end(); ++at) insert_in_order(hits.begin(), at, *at);
     return;
   }
-  const Range range = range_of(hits);
-  std::vector<Hit> sorted(hits.size());
-  for (int shift = 0; shift < range.bits(); shift += kRadixBits) {
-    const auto bucket = [&](Hit hit) {
-      return (hit.distance - range.lowest) >> shift & (kBuckets - 1);
-    };
-    uint32_t next[kBuckets] = {};
-    for (const Hit& hit : hits) ++next[bucket(hit)];
-    std::exclusive_scan(next, next + std::min(kBuckets - 1, range.span >> shift) + 1, next, 0u);
-    for (const Hit& hit : hits) sorted[next[bucket(hit)]++] = hit;
-    hits.swap(sorted);
+  if (std::is_sorted(hits.begin(), hits.end())) return;
+  const Buckets<Key> buckets(hits);
+  if (buckets.count() == 1) return std::sort(hits.begin(), hits.end());
+  uint32_t next[kBuckets] = {};
+  for (const auto& hit : hits) ++next[buckets.of(hit.distance)];
+  std::exclusive_scan(next, next + buckets.count(), next, 0u);
+  for (const auto& hit : std::vector(hits.begin(), hits.end())) {
+    hits[next[buckets.of(hit.distance)]++] = hit;
+  }
+  for (size_t bucket = 0, begin = 0; bucket < buckets.count(); begin = next[bucket++]) {
+    if (next[bucket] - begin > 1) sort_hits(hits.subspan(begin, next[bucket] - begin));
   }
 }
 
 }  // namespace
 
-void Selection::add(std::span<const Hit> candidates) {
+void Tally::add(size_t n_results) {
+  if ((count += n_results) <= most) return;
+  std::string limit = std::to_string(most);
+  for (size_t end = limit.size(); end > 3; end -= 3) limit.insert(end - 3, 1, ',');
+  throw std::length_error("the search would return over " + limit +
+                          " results; ask for fewer neighbours or pass fewer queries at a time");
+}
+
+template <class Key>
+void Selection<Key>::add(std::span<const Ranked<Key>> candidates) {
+  if (rule_.tally) {
+    const size_t n_new = std::min(candidates.size(), rule_.k - n_counted_);
+    n_counted_ += n_new;
+    rule_.tally->add(n_new);
+    if (!rule_.tally->keeps_rows) return;
+  }
   hits_.insert(hits_.end(), candidates.begin(), candidates.end());
   if (hits_.size() >= trim_at_) trim(rule_.k / 4);
 }
 
-void Selection::guess_limit(uint32_t limit) {
-  if (limit == UINT32_MAX) return;
-  limit_ = limit, guessed_ = true;
+template <class Key>
+bool Selection<Key>::insert(Ranked<Key> hit) {
+  if (rule_.k > kMaxOrdered || rule_.tally) {
+    const Key before = limit_.distance;
+    add({&hit, 1});
+    return limit_.distance != before;
+  }
+  hits_.reserve(rule_.k);
+  if (hits_.size() < rule_.k) hits_.push_back(hit);
+  insert_in_order(hits_.begin(), hits_.end() - 1, hit);
+  if (hits_.size() == rule_.k) limit_ = hits_.back();
+  return hits_.size() == rule_.k;
+}
+
+template <class Key>
+void Selection<Key>::merge(const Selection& other) {
+  hits_.insert(hits_.end(), other.hits_.begin(), other.hits_.end());
+}
+
+template <class Key>
+void Selection<Key>::guess_limit(Key limit) {
+  if (limit == rule_.kAnyDistance) return;
+  limit_.distance = limit, guessed_ = true;
   // A good guess leaves so few rows that sorting them all is quicker than trimming first.
   trim_at_ = 2 * rule_.k;
   hits_.reserve(rule_.k + rule_.k / 2);
 }
 
-bool Selection::is_settled() const {
+template <class Key>
+bool Selection<Key>::is_settled() const {
   if (!guessed_ || !rule_.weights) return !guessed_ || hits_.size() >= rule_.k;
   size_t weight = 0;
-  for (const Hit& hit : hits_) weight += rule_.weights[hit.row];
+  for (const auto& hit : hits_) weight += rule_.weights[hit.row];
   return weight >= rule_.k;
 }
 
-void Selection::trim(size_t slack) {
+template <class Key>
+void Selection<Key>::trim(size_t slack) {
   const uint32_t* weights = rule_.weights;
-  const Kth kth = weights
-                      ? find_kth(hits_, rule_.k, slack, [&](Hit hit) { return weights[hit.row]; })
-                      : find_kth(hits_, rule_.k, slack, [](Hit) { return 1; });
-  const size_t ties_kept = weights ? SIZE_MAX : kth.ties_needed;
-  size_t kept = 0, ties = 0;
-  for (const Hit hit : hits_) {
-    const bool tied = hit.distance == kth.distance;
-    ties += tied;
+  const auto weight_of = [&](Ranked<Key> hit) { return weights[hit.row]; };
+  const Kth<Key> kth = weights ? find_kth<Key>(hits_, rule_.k, slack, weight_of)
+                               : find_kth<Key>(hits_, rule_.k, slack, [](auto) { return 1; });
+  limit_ = {kth.distance, UINT32_MAX};
+  if (!weights && kth.ties_needed != SIZE_MAX) {
+    std::vector<uint32_t> tied(hits_.size());
+    auto end = tied.begin();
+    for (const auto hit : hits_) {
+      *end = hit.row;
+      end += hit.distance == kth.distance;
+    }
+    const auto last = tied.begin() + kth.ties_needed - 1;
+    if (!std::is_sorted(tied.begin(), end)) std::nth_element(tied.begin(), last, end);
+    limit_.row = *last;
+  }
+  size_t kept = 0;
+  for (const auto hit : hits_) {
     hits_[kept] = hit;
-    kept += (hit.distance < kth.distance) | (tied & (ties <= ties_kept));
+    kept += (hit.distance < limit_.distance) |
+            ((hit.distance == limit_.distance) & (hit.row <= limit_.row));
   }
   hits_.resize(kept);
-  limit_ = int64_t{kth.distance} - (ties_kept == SIZE_MAX ? 0 : 1);
   trim_at_ = kept + std::max<size_t>(kept * 3 / 4, 8);
 }
 
-std::vector<Hit> Selection::finish() {
+template <class Key>
+typename Selection<Key>::Hits Selection<Key>::finish() {
   const bool sorts_first = rule_.sorted && (guessed_ || hits_.size() <= kInsertionSortSize);
   if (hits_.size() > rule_.k && !sorts_first) trim(0);
-  if (rule_.sorted) stable_sort_by_distance(hits_);
+  if (rule_.sorted) sort_hits<Key>(hits_);
   if (hits_.size() > rule_.k && !rule_.weights) hits_.resize(rule_.k);
   return std::move(hits_);
 }
+
+template class Selection<uint32_t>;
+template class Selection<uint64_t>;
 
 }  // namespace hashldl

@@ -7,7 +7,7 @@
 
 #include "core/buffer.hpp"
 #include "index/block_store.hpp"
-#include "kernels/codes/distances.hpp"
+#include "kernels/hits.hpp"
 
 namespace hashldl {
 

@@ -1,5 +1,4 @@
 from collections.abc import Sequence
-from typing import Any
 
 from hashldl._base.types import Array, Codes
 
@@ -19,19 +18,15 @@ def to_bytes(codes: Codes, n_bits: int, reversed: bool, is_centred: bool, /) -> 
 
 # Searching
 
+class Searchable:
+    def __len__(self) -> int: ...
+
 class Contents:
-    vectors: Any
-    def __init__(
-        self,
-        n_bits: int,
-        by_bytes: bool = False,
-        n_rows: int = 0,
-        blocks: Sequence[Codes] = (),
-        ids: Array | None = None,
-        next_id: int = 0,
-    ) -> None: ...
-    @property
-    def n_bits(self) -> int: ...
+    def __init__(self, n_rows: int = 0, ids: Array | None = None, next_id: int = 0) -> None: ...
+    def with_codes(
+        self, n_bits: int, by_bytes: bool = False, blocks: Sequence[Codes] = ()
+    ) -> Contents: ...
+    def with_vectors(self, n_features: int, segments: Sequence[Array] = ()) -> Contents: ...
     @property
     def n_rows(self) -> int: ...
     @property
@@ -41,58 +36,70 @@ class Contents:
     @property
     def ids(self) -> Array | None: ...
     def blocks(self) -> list[Codes]: ...
+    def segments(self) -> list[Array] | None: ...
     def present_rows(self) -> Array: ...
     def contains(self, id: int, /) -> bool: ...
     def check_new(self, count: int, ids: Array | None, /) -> None: ...
     def added(
-        self, codes: Codes, ids: Array | None, n_threads: int, /
+        self,
+        codes: Codes | None,
+        ids: Array | None,
+        n_threads: int,
+        vectors: Array | None = None,
+        copy: bool = True,
     ) -> tuple[Contents, Array]: ...
     def without(self, ids: Array, /) -> Contents: ...
     def compacted(self) -> Contents: ...
-    def mask_of(self, ids: Array, /) -> Codes: ...
-    def get(self, ids: Array, /) -> Codes: ...
+    def searchable(self, allowed: Array | None = None) -> Searchable: ...
+    def get_codes(self, ids: Array, /) -> Codes: ...
 
-def top_k(
-    contents: Contents, queries: Codes, jaccard: bool, k: int, mask: Codes | None, n_threads: int, /
+_Weighted = tuple[Array, Array, float]
+
+def nearest_codes(
+    index: Searchable, queries: Codes, jaccard: bool, k: int, n_threads: int, /
 ) -> tuple[Array, Array]: ...
-def within(
-    contents: Contents,
-    queries: Codes,
-    jaccard: bool,
-    max_distance: int,
-    k: int,
-    mask: Codes | None,
-    n_threads: int,
-    /,
+def codes_within(
+    index: Searchable, queries: Codes, jaccard: bool, radius: float, k: int, n_threads: int, /
 ) -> tuple[list[Array], list[Array]]: ...
-
-class Averager:
-    def __init__(self, n_bits: int, codes: Codes, values: Array, /) -> None: ...
-    def average(
-        self, queries: Codes, ks: Sequence[int], own: Sequence[int] | None, n_threads: int, /
-    ) -> Array: ...
-
-def group_codes(codes: Codes, /) -> tuple[Array, Array]: ...
-def sum_by_group(values: Array, group_of_row: Array, n_groups: int, /) -> Array: ...
-
-# Searching with vectors
-
-class KeptVectors:
-    def __init__(self, segments: Sequence[Array], n_features: int, metric: str, /) -> None: ...
-
-def search_by_weights(
-    contents: Contents,
-    weights: Array,
-    levels: Array,
-    k: int,
-    mask: Codes | None,
-    rerank: tuple[KeptVectors, Array, int] | None,
-    n_threads: int,
-    /,
-) -> tuple[Array, Array]: ...
-def find_nearest(
+def nearest_vectors(
+    index: Searchable, queries: Array, metric: str, k: int, n_threads: int, /
+) -> tuple[Array, Array, bool]: ...
+def nearest_rows(
     base: Array, queries: Array, metric: str, k: int, n_threads: int, /
 ) -> tuple[Array, Array, bool]: ...
+def best_scores(
+    index: Searchable, weighted: _Weighted, k: int, n_threads: int, /
+) -> tuple[Array, Array]: ...
+def best_reranked(
+    index: Searchable,
+    weighted: _Weighted,
+    queries: Array,
+    metric: str,
+    k: int,
+    depth: int,
+    n_threads: int,
+    /,
+) -> tuple[Array, Array]: ...
+
+class Groups:
+    group_of_row: Array
+    first_rows: Array
+    sizes: Array
+    def __init__(self, rows: Codes, /) -> None: ...
+
+class Averager:
+    width: int
+    def __init__(self, groups: Groups, values: Array, /) -> None: ...
+    def average(self, hits: Array, k: int, /) -> tuple[Array, Array]: ...
+    def average_nearest(
+        self,
+        distinct: Contents,
+        queries: Codes,
+        ks: Sequence[int],
+        own: Sequence[int] | None,
+        n_threads: int,
+        /,
+    ) -> Array: ...
 
 class SignSearch:
     def __init__(self, couplings: Array, /) -> None: ...

@@ -228,7 +228,7 @@ def test_an_ann_benchmarks_file_gives_items_queries_and_metric(run):
 
 
 def test_a_mapped_file_is_indexed_where_it_lies(run, monkeypatch):
-    monkeypatch.delattr("hashldl.index.vectors.Vectors.copied")
+    monkeypatch.delattr("hashldl.index.vector.narrowest")
     for option in ("--vectors", "--no-vectors"):
         run("index", "X.npy", "--bits", "16", option, "-o", "index.hldl")
         assert len(table(run("search", "index.hldl", "X.npy"))) == 600

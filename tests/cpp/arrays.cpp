@@ -4,7 +4,7 @@
 #include "core/row_window.hpp"
 #include "kernels/codes/packing.hpp"
 #include "kernels/train/hidden_layer.hpp"
-#include "search/nearest.hpp"
+#include "search/vector_scanner.hpp"
 #include "support.hpp"
 #include "train/gaussian_sums.hpp"
 
@@ -29,11 +29,14 @@ TEST_CASE("concurrent: exact neighbours are a plain search's, in either order of
   on_every_level([&] {
     for (const Rows& rows : {Rows{base.data(), false, nullptr, n_rows},
                              Rows{columns.data(), false, nullptr, n_rows, n_rows}}) {
-      Workers workers(2);
-      std::vector<double> distances(expected.size());
-      std::vector<int64_t> found(expected.size());
-      CHECK(find_nearest(rows, {queries.data(), false, nullptr, n_queries}, width,
-                         VectorMetric::kEuclidean, k, workers, distances.data(), found.data()));
+      const VectorStore stored(rows, width),
+          asked({queries.data(), false, nullptr, n_queries}, width);
+      const VectorQueries exact(stored, asked, VectorMetric::kEuclidean);
+      std::vector<int64_t> found;
+      for (const auto& hits : found_by(exact.scanner(nullptr, n_rows), k, 2)) {
+        for (const Neighbour& hit : hits) found.push_back(hit.row);
+      }
+      CHECK(exact.finite);
       CHECK(found == expected);
     }
   });

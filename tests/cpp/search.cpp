@@ -4,7 +4,7 @@
 #include <numeric>
 
 #include "search/averaging.hpp"
-#include "search/code_queries.hpp"
+#include "search/code_probes.hpp"
 #include "support.hpp"
 
 namespace hashldl {
@@ -59,7 +59,7 @@ TEST_CASE("top-k matches brute force, with and without a filter") {
         for (const uint64_t* filter : {static_cast<const uint64_t*>(nullptr), mask.data()}) {
           const size_t k = filter ? 5 : 700, count = filter ? n_queries : 5;
           const auto found =
-              search(store, filter, code_queries(codes.data(), count, n_bits, metric), {k}, 1);
+              search(store, filter, code_probes(codes.data(), count, n_bits, metric), k, 1);
           for (size_t query = 0; query < 5; ++query) {
             const uint64_t* code = &codes[query * words_for(n_bits)];
             CHECK(found[query] ==
@@ -92,27 +92,64 @@ TEST_CASE("codes read back after filtering") {
 
 TEST_CASE("tied groups share the remaining weight") {
   on_every_level([] {
-    const std::vector<uint64_t> codes{0b000, 0b001, 0b010, 0b111};
-    const uint32_t sizes[] = {1, 3, 1, 5};
-    const uint32_t places[] = {0, 0, 1, 1};
-    const double values[] = {8, 9}, sums[] = {3, 500};
+    const std::vector<uint64_t> distinct{0b000, 0b001, 0b010, 0b111}, codes{0, 1, 2, 1, 7, 1, 7};
+    const double values[] = {8, 1, 9, 2, 500, 0, 500};
     const size_t ks[] = {1, 3};
-    const BlockStore store = added_in_steps(codes, 3, 4);
     Workers workers(1);
+    const auto groups = std::make_shared<Groups>(codes.data(), codes.size(), 1, workers);
     double means[2];
-    average_neighbours({store, sizes, places, values, sums, 1}, codes.data(), 1, ks, {}, workers,
-                       means);
+    Averager(groups, unowned<double>(values), 1)
+        .average_nearest(added_in_steps(distinct, 3, 4), codes.data(), 1, ks, nullptr, workers,
+                         means);
     CHECK(means[0] == 8);
     CHECK(means[1] == doctest::Approx((8 + (3 + 9) * 2 / 4.0) / 3));
   });
+}
+
+template <class Key>
+void check_selection(size_t k, Key spread) {
+  std::mt19937_64 random(k);
+  std::vector<Ranked<Key>> hits(3000);
+  for (uint32_t row = 0; row < hits.size(); ++row) hits[row] = {Key(random() % 40 * spread), row};
+  auto expected = hits;
+  std::sort(expected.begin(), expected.end());
+  expected.resize(k);
+  std::shuffle(hits.begin(), hits.end(), random);
+  Selection<Key> offered({k}), added({k});
+  for (const auto& hit : hits) {
+    offered.offer(hit);
+    const auto limit = added.limit(hit.row);
+    if (limit && hit.distance <= *limit) added.add({&hit, 1});
+  }
+  CHECK(offered.finish() == expected);
+  CHECK(added.finish() == expected);
+}
+
+TEST_CASE("the earliest rows win a tie, in whatever order they arrive") {
+  for (size_t k : {1, 10, 49, 1000}) {
+    check_selection<uint32_t>(k, 1);
+    check_selection<uint32_t>(k, 99'991);
+    check_selection<uint64_t>(k, uint64_t{1} << 57);
+  }
+}
+
+TEST_CASE("concurrent: a radius search is refused just past its limit") {
+  const std::vector<uint64_t> codes(2000);
+  const BlockStore store = added_in_steps(codes, 64, 2000);
+  const Probes probes = code_probes(codes.data(), 500, 64, CodeMetric::kHamming);
+  const auto scanner = block_scanner(store, nullptr, probes);
+  Workers workers(2);
+  CHECK_THROWS_WITH(collect(scanner, {kMaxRows, 0}, 999'999, workers),
+                    doctest::Contains("over 999,999 results"));
+  CHECK(collect(scanner, {kMaxRows, 0}, 1'000'000, workers)[499].size() == 2000);
 }
 
 TEST_CASE("concurrent: threads over queries or the base change nothing") {
   const auto base = random_codes(200'000, 64, 1), codes = random_codes(300, 64, 2);
   const BlockStore store = added_in_steps(base, 64, 200'000);
   for (size_t count : {100, 300}) {
-    const Queries queries = code_queries(codes.data(), count, 64, CodeMetric::kHamming);
-    CHECK(search(store, nullptr, queries, {4}, 3) == search(store, nullptr, queries, {4}, 1));
+    const Probes queries = code_probes(codes.data(), count, 64, CodeMetric::kHamming);
+    CHECK(search(store, nullptr, queries, 4, 3) == search(store, nullptr, queries, 4, 1));
   }
 }
 
@@ -130,9 +167,8 @@ TEST_CASE("concurrent: four threads search while one adds") {
     for (size_t seen = 0; seen < n_rows;) {
       const BlockStore store = snapshot();
       seen = store.n_rows();
-      exact &=
-          search(store, nullptr, code_queries(&query, 1, 64, CodeMetric::kHamming), {9}, 1)[0] ==
-          brute_force(base.data(), seen, &query, 64, CodeMetric::kHamming, nullptr, 9);
+      exact &= search(store, nullptr, code_probes(&query, 1, 64, CodeMetric::kHamming), 9, 1)[0] ==
+               brute_force(base.data(), seen, &query, 64, CodeMetric::kHamming, nullptr, 9);
     }
     return exact;
   };

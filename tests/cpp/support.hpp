@@ -6,7 +6,7 @@
 #include <random>
 #include <vector>
 
-#include "search/scan.hpp"
+#include "search/block_scanner.hpp"
 
 namespace hashldl {
 
@@ -36,18 +36,26 @@ inline std::vector<float> normal_values(size_t count, uint32_t seed) {
 
 inline bool bit_of(const uint64_t* code, size_t j) { return code[j / 64] >> j % 64 & 1; }
 
-inline bool operator==(const Hit& a, const Hit& b) {
+template <class Key>
+bool operator==(const Ranked<Key>& a, const Ranked<Key>& b) {
   return a.distance == b.distance && a.row == b.row;
 }
 
-inline std::vector<std::vector<Hit>> search(const BlockStore& store, const uint64_t* mask,
-                                            const Queries& queries, const SelectionRule& rule,
-                                            size_t n_threads) {
-  std::vector<std::vector<Hit>> found(queries.count);
+template <class Key>
+std::vector<std::vector<Ranked<Key>>> found_by(const Scanner<Key>& scanner, size_t k,
+                                               size_t n_threads) {
   Workers workers(n_threads);
-  scan(store, mask, queries, rule, workers,
-       [&](size_t query, std::vector<Hit>&& hits) { found[query] = std::move(hits); });
-  return found;
+  return collect(scanner, {k}, SIZE_MAX, workers);
+}
+
+inline auto search(const BlockStore& store, const uint64_t* mask, const Probes& probes, size_t k,
+                   size_t n_threads) {
+  return found_by(block_scanner(store, mask, probes), k, n_threads);
+}
+
+template <class T>
+std::shared_ptr<const T[]> unowned(const void* values) {
+  return {std::shared_ptr<void>(), static_cast<const T*>(values)};
 }
 
 inline std::vector<Hit> nearest(std::vector<Hit> hits, size_t k) {

@@ -1,8 +1,9 @@
 #include <cmath>
+#include <future>
 #include <numeric>
 
-#include "search/rerank.hpp"
-#include "search/weight_queries.hpp"
+#include "index/contents.hpp"
+#include "search/weight_probes.hpp"
 #include "support.hpp"
 #include "train/best_signs.hpp"
 
@@ -24,46 +25,83 @@ TEST_CASE("the weighted scan selects exactly, by scores near the true ones") {
       return score;
     };
 
-    std::vector<Hit> on_first_level;
+    std::vector<Neighbour> on_first_level;
     on_every_level([&] {
       Workers workers(1);
       const auto store =
           BlockStore(record_bits, Arrangement::kBytes).appended(records.data(), n_rows, workers);
       const WeightQueries queries(weights.data(), 1, n_bits, std::span<const float, 256>(biases),
-                                  false);
-      const auto all = search(store, nullptr, queries.queries(record_bits / 8), {n_rows}, 1)[0];
-      std::vector<double> distances(n_rows);
-      queries.distances(0, all, distances.data());
+                                  biases[200], false);
+      const auto best = [&](size_t k) {
+        std::vector<Neighbour> found;
+        queries.search(store, nullptr, k, workers, [&](size_t, auto&& hits) { found = hits; });
+        return found;
+      };
+      const auto all = best(n_rows);
       double worst = 0;
       for (size_t i = 0; i < n_rows; ++i)
-        worst = std::max(worst, std::abs(distances[i] - true_score(all[i].row)));
+        worst = std::max(worst, std::abs(distance_of(all[i].distance) - true_score(all[i].row)));
       CHECK(worst < 0.1 * std::sqrt(n_bits));
-      CHECK(search(store, nullptr, queries.queries(record_bits / 8), {20}, 1)[0] ==
-            nearest(all, 20));
+      CHECK(best(20) == std::vector(all.begin(), all.begin() + 20));
       if (on_first_level.empty()) on_first_level = all;
       CHECK(all == on_first_level);
     });
   }
 }
 
-TEST_CASE("reranking reads each type of vector") {
-  const std::vector<uint8_t> bytes{3, 4, 0, 1};
+TEST_CASE("an index keeps each type of vector, with its id, through removal") {
+  const std::vector<uint8_t> bytes{3, 4, 9, 9, 0, 1};
   const std::vector<uint16_t> halves{0xC000, 0};  // -2 and 0.
   const std::vector<float> floats{0, 3};
+  const int64_t ids[] = {50, 7, 10, 20, 30};
   const double query[] = {0, 0};
-  const std::vector<Hit> candidates{{0, 0}, {0, 1}, {0, 2}, {0, 3}};
   on_every_level([&] {
-    Reranker reranker(2, VectorMetric::kEuclidean);
-    reranker.add_segment(bytes.data(), Element::kUint8, 2);
-    reranker.add_segment(halves.data(), Element::kFloat16, 1);
-    reranker.add_segment(floats.data(), Element::kFloat32, 1);
     Workers workers(1);
-    std::vector<double> distances(4);
-    std::vector<int64_t> rows(4);
-    reranker.rerank(query, candidates, 4, workers, distances.data(), rows.data());
-    CHECK(distances == std::vector<double>{1, 2, 3, 5});
-    CHECK(rows == std::vector<int64_t>{1, 2, 3, 0});
+    Contents index{{0, nullptr, 0, [] {}}, {}, VectorStore(2)};
+    const auto add = [&](const void* values, Element element, size_t count, bool copy) {
+      const RowIds::Ids own(ids + index.ids.n_rows(), count);
+      index = index.added({own, false, nullptr, {unowned<char>(values), element, count}, copy},
+                          workers);
+    };
+    add(bytes.data(), Element::kUint8, 3, true);
+    add(halves.data(), Element::kFloat16, 1, false);
+    add(floats.data(), Element::kFloat32, 1, true);
+    const Contents rest = index.without({ids + 1, 1});
+    for (const Contents& each : {rest, rest.compacted(workers)}) {
+      const VectorStore asked({query, true, nullptr, 1}, 2);
+      const VectorQueries exact(*each.vectors, asked, VectorMetric::kEuclidean);
+      const auto nearest = found_by(exact.scanner(each.ids.present(), 4), 9, 1)[0];
+      std::vector<std::pair<double, int64_t>> found;
+      std::vector<Hit> candidates;
+      for (const auto [key, row] : nearest) {
+        found.emplace_back(distance_of(key), each.ids.id_of(row));
+        candidates.insert(candidates.begin(), {0, row});
+      }
+      CHECK(found == decltype(found){{1, 10}, {4, 20}, {9, 30}, {25, 50}});
+      Selection<uint64_t> reranked({9});
+      exact.rerank(query, candidates, reranked, workers);
+      CHECK(reranked.finish() == nearest);
+    }
   });
+}
+
+TEST_CASE("concurrent: vectors are searched while more are added to the same segment") {
+  const size_t n_rows = 4000, width = 9;
+  const auto values = normal_values(n_rows * width, 1);
+  const VectorStore asked({values.data(), false, nullptr, 5}, width);
+  VectorStore store(width);
+  std::vector<std::future<bool>> searches;
+  for (size_t row = 0; row < n_rows; row += 10) {
+    store = store.appended({unowned<char>(&values[row * width]), Element::kFloat32, 10}, true);
+    if (row % 400) continue;
+    searches.push_back(std::async(std::launch::async, [&asked, store] {
+      const VectorQueries exact(store, asked, VectorMetric::kEuclidean);
+      return found_by(exact.scanner(nullptr, store.n_rows()), 1, 1)[4][0] ==
+             Neighbour{key_of(0), 4};
+    }));
+  }
+  for (auto& each : searches) CHECK(each.get());
+  CHECK(store.segments().size() < 80);
 }
 
 TEST_CASE("concurrent: the sign search recovers the signs behind its targets") {

@@ -158,7 +158,7 @@ def test_vectors_are_copied_unless_shared(tmp_path):
     np.save(tmp_path / "Q.npy", Q)
     mapped = np.load(tmp_path / "Q.npy", mmap_mode="r")
     ids = index.add(mapped, copy=False)
-    assert np.shares_memory(index._contents.vectors.segments[-1], mapped)
+    assert np.shares_memory(index._contents.segments()[-1], mapped)
     assert_array_equal(index.search(Q, 1), (np.zeros((60, 1)), ids[:, None]))
 
 
@@ -258,8 +258,7 @@ def test_searches_stay_exact_while_another_thread_adds(index):
 
 @pytest.mark.parametrize("metric", ["euclidean", "cosine", "inner_product"])
 @pytest.mark.parametrize("unit", [1, 1e100])
-def test_an_exact_batch_gives_what_single_queries_do(metric, unit, monkeypatch):
-    monkeypatch.setattr("hashldl.index.vectors._SEARCHED_VALUES", 7000)
+def test_an_exact_batch_gives_what_single_queries_do(metric, unit):
     rows = np.random.default_rng(0).uniform(1, 9, (1520, 35)) * unit
     index = VectorIndex(16, metric, random_state=0).fit(rows)
     index.add(rows[20:700].round(), np.arange(680) * -3)

@@ -1,7 +1,7 @@
 import pickle
 
 import numpy as np
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
@@ -13,7 +13,6 @@ from strategies import bit_matrices, code_lengths, seeds
 
 metrics = st.sampled_from(["hamming", "jaccard"])
 neighbour_counts = st.sampled_from([1, 2, 10, 17, 100, 600, 10_000])
-thread_counts = st.sampled_from([1, 2, 5])
 
 
 def index_of(bits, metric):
@@ -22,13 +21,25 @@ def index_of(bits, metric):
     return index
 
 
-@given(bit_matrices(), metrics, neighbour_counts, thread_counts)
-def test_top_k(kernel, matrices, metric, k, n_jobs):
+@given(bit_matrices(), metrics, neighbour_counts)
+def test_top_k(kernel, matrices, metric, k):
     base, queries = matrices
-    found = index_of(base, metric).search(reference.pack(queries), k, n_jobs=n_jobs)
+    found = index_of(base, metric).search(reference.pack(queries), k)
     expected = reference.top_k(reference.distances(queries, base, metric), k)
     assert_array_equal(found[0], expected[0], strict=True)
     assert_array_equal(found[1], expected[1])
+
+
+@given(metrics, st.sampled_from([1, 3, 70]), st.sampled_from([1, 10, 600]), seeds)
+@settings(max_examples=8)
+def test_threads_share_out_rows_or_queries(kernel, metric, n_queries, k, seed):
+    """A thread starts for each 0.1 ms of work, and these searches are worth several."""
+    distinct, queries = random_bits(1000, 200, seed), random_bits(n_queries, 200, seed + 1)
+    order = np.random.default_rng(seed).integers(1000, size=2_000_000 // (3 + n_queries))
+    index = HammingIndex(200, metric)
+    index.add(reference.pack(distinct)[order])
+    expected = reference.top_k(reference.distances(queries, distinct, metric)[:, order], k)
+    assert_array_equal(index.search(reference.pack(queries), k, n_jobs=5), expected)
 
 
 @given(bit_matrices(max_queries=300), metrics, st.sampled_from([0, 0.003, 0.1, 0.5, 1]), seeds)
@@ -54,14 +65,14 @@ def test_radius_includes_its_boundary(kernel, matrices, metric, quantile, cap):
         assert_array_equal(ids, rows[all_distances <= radius])
 
 
-@given(bit_matrices(), neighbour_counts, thread_counts)
-def test_averaging_shares_weight_among_ties(kernel, matrices, k, n_threads):
+@given(bit_matrices(), neighbour_counts)
+def test_averaging_shares_weight_among_ties(kernel, matrices, k):
     base, queries = matrices
     D = np.random.default_rng(0).dirichlet(np.ones(3), len(base))
     averager = CodeAverager(base.shape[1], reference.pack(base), D)
     weights = reference.neighbour_weights(reference.distances(queries, base), k)
-    assert_allclose(averager.average(reference.pack(queries), k, n_threads), weights @ D)
-    variances = averager.deviation(reference.pack(queries), k, n_threads) ** 2
+    assert_allclose(averager.average(reference.pack(queries), k, 1), weights @ D)
+    variances = averager.deviation(reference.pack(queries), k, 1) ** 2
     assert_allclose(variances, weights @ D**2 - (weights @ D) ** 2, atol=1e-12)
 
 

@@ -11,7 +11,7 @@ from strategies import bit_matrices, seeds
 def store_of(bits, bias_bytes):
     padded = np.pad(bits, ((0, 0), (0, -bits.shape[1] % 8)))
     records = np.hstack([padded, np.unpackbits(bias_bytes[:, None], axis=1, bitorder="little")])
-    store = _core.Contents(records.shape[1], by_bytes=True)
+    store = _core.Contents().with_codes(records.shape[1], by_bytes=True)
     for part in np.array_split(reference.pack(records), 3):
         store = store.added(part, None, 1)[0]
     return store
@@ -35,10 +35,10 @@ def test_weighted_scan(kernel, matrices, k, filtering, unevenness, seed):
     weights = (weights * np.exp(unevenness * random.standard_normal(bits.shape[1]))).astype("f4")
     allowed = np.flatnonzero(random.random(len(bits)) < share)
     store = store_of(bits, bias_bytes)
-    mask = None if share == 1 else store.mask_of(allowed)
+    allow = None if share == 1 else allowed
 
-    def search(k, mask):
-        return _core.search_by_weights(store, weights, levels, k, mask, None, 2)
+    def search(k, allow):
+        return _core.best_scores(store.searchable(allow), (weights, levels, levels[200]), k, 2)
 
     # The scores are the definition's, up to the rounding of weights to a 249th of a group's load.
     scores, rows = search(len(bits), None)
@@ -50,7 +50,7 @@ def test_weighted_scan(kernel, matrices, k, filtering, unevenness, seed):
 
     # Selection among those scores is exact.
     expected_scores, expected_rows = reference.top_k(matrix[:, allowed], k)
-    assert_array_equal(search(k, mask), (expected_scores, allowed[expected_rows]))
+    assert_array_equal(search(k, allow), (expected_scores, allowed[expected_rows]))
 
 
 @given(bit_matrices(), seeds)
@@ -58,10 +58,11 @@ def test_every_kernel_scores_alike(kernel, matrices, seed):
     bits, random = matrices[0], np.random.default_rng(seed)
     store = store_of(bits, random.integers(256, size=len(bits), dtype=np.uint8))
     weights = random.standard_cauchy((2, bits.shape[1])).astype(np.float32)
-    arguments = store, weights, np.sort(random.standard_normal(256, np.float32)), 50, None, None, 1
-    found = _core.search_by_weights(*arguments)
+    levels = np.sort(random.standard_normal(256, np.float32))
+    arguments = store.searchable(), (weights, levels, levels[200]), 50, 1
+    found = _core.best_scores(*arguments)
     _core.set_simd_level("portable")
-    expected = _core.search_by_weights(*arguments)
+    expected = _core.best_scores(*arguments)
     _core.set_simd_level(kernel)
     assert_array_equal(found, expected)
 

@@ -2,31 +2,9 @@
 #pragma once
 
 #include "kernels/codes/planes.hpp"
+#include "kernels/hits.hpp"
 
 namespace hashldl {
-
-// Distances order as unsigned integers. A Jaccard distance is the bit pattern of its float.
-struct Hit {
-  uint32_t distance;
-  uint32_t row;
-};
-
-struct BlockRun {
-  const uint64_t* blocks;
-  size_t n_blocks;
-  size_t block_words;
-  const uint64_t* mask;  // One plane a block, marking the rows that count. Null means all.
-  uint32_t first_row;
-};
-
-// A kernel appends to `hits` in row order, and stops after the block in which it reaches `enough`,
-// so that the caller can lower the limit. It may leave out rows that are not among the k nearest.
-struct HitSink {
-  Hit* hits;
-  size_t count;
-  size_t enough;
-  size_t k;
-};
 
 // With z the number of zeros in a code, let sum = z + 2 (the code's bits at `offsets`). Those are
 // the query's zeros or, `inverted`, its ones: whichever are fewer. The Hamming distance is then
@@ -61,7 +39,7 @@ struct SampledBlock {
 };
 
 struct CodeKernels {
-  // These return the number of blocks done.
+  // These return the number of blocks done. A Jaccard distance is the bit pattern of its float.
   size_t (*hamming)(const CodeQuery&, const BlockRun&, HitSink&);
   size_t (*jaccard)(const CodeQuery&, const BlockRun&, HitSink&);
   // Returns the k-th least Hamming distance in the blocks, or UINT32_MAX if they have too few rows.

@@ -3,7 +3,9 @@
 // code.
 #pragma once
 
-#include "kernels/codes/distances.hpp"
+#include "core/layout.hpp"
+#include "kernels/hits.hpp"
+#include "simd/dispatch.hpp"
 
 namespace hashldl {
 
@@ -37,10 +39,6 @@ struct LookupQuery {
   uint16_t bound_factor;
   uint16_t sum_limit;
 };
-
-// Maps floats to unsigned integers in the same order.
-static constexpr uint32_t ordered_bits(uint32_t bits) { return bits ^ (-(bits >> 31) | 1u << 31); }
-static constexpr uint32_t float_bits(uint32_t key) { return key ^ (((key >> 31) - 1) | 1u << 31); }
 
 struct LookupKernels {
   size_t (*unpacked_words)(size_t n_bits);

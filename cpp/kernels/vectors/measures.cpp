@@ -2,22 +2,10 @@
 
 #include <math.h>
 
-#include "simd/lanes.hpp"
+#include "kernels/vectors/elements.hpp"
 
 namespace hashldl::HASHLDL_LEVEL {
 namespace {
-
-HASHLDL_INLINE double value_of(uint8_t value) { return int32_t{value}; }
-HASHLDL_INLINE double value_of(float value) { return value; }
-HASHLDL_INLINE double value_of(double value) { return value; }
-
-// A finite float16: moved into place, its exponent is short by the difference of the two biases.
-HASHLDL_INLINE double value_of(uint16_t half) {
-  const uint32_t bits = uint32_t(half & 0x8000) << 16 | uint32_t(half & 0x7FFF) << 13;
-  float value;
-  std::memcpy(&value, &bits, sizeof value);
-  return value * 0x1p112f;
-}
 
 constexpr struct Step {
   double values[64] = {};
@@ -63,22 +51,22 @@ double distance(const double* query, const void* stored, size_t n) {
   }
 }
 
-template <class Stored>
-Measure measure_as(VectorMetric metric) {
-  if (metric == VectorMetric::kEuclidean) return distance<Stored, VectorMetric::kEuclidean>;
-  if (metric == VectorMetric::kCosine) return distance<Stored, VectorMetric::kCosine>;
-  return distance<Stored, VectorMetric::kInnerProduct>;
+Measure measure(VectorMetric metric, Element element) {
+  return with_element(element, [&]<class Stored>(Stored) -> Measure {
+    if (metric == VectorMetric::kEuclidean) return distance<Stored, VectorMetric::kEuclidean>;
+    if (metric == VectorMetric::kCosine) return distance<Stored, VectorMetric::kCosine>;
+    return distance<Stored, VectorMetric::kInnerProduct>;
+  });
 }
 
-Measure measure(VectorMetric metric, Element element) {
-  if (element == Element::kUint8) return measure_as<uint8_t>(metric);
-  if (element == Element::kFloat16) return measure_as<uint16_t>(metric);
-  if (element == Element::kFloat32) return measure_as<float>(metric);
-  return measure_as<double>(metric);
+void widen(const void* vector, Element element, size_t n, double* out) {
+  with_element(element, [&]<class Stored>(Stored) {
+    for (size_t j = 0; j < n; ++j) out[j] = value_of(static_cast<const Stored*>(vector)[j]);
+  });
 }
 
 }  // namespace
 
-const MeasureKernels measure_kernels{measure};
+const MeasureKernels measure_kernels{measure, widen};
 
 }  // namespace hashldl::HASHLDL_LEVEL

@@ -18,6 +18,7 @@ using Measure = double (*)(const double* query, const void* vector, size_t n_fea
 
 struct MeasureKernels {
   Measure (*measure)(VectorMetric, Element);
+  void (*widen)(const void* vector, Element, size_t n_features, double* out);
 };
 
 HASHLDL_KERNEL_TABLE(MeasureKernels, measure_kernels)

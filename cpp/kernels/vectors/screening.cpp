@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "core/codes.hpp"
+#include "kernels/vectors/elements.hpp"
 #include "simd/floats.hpp"
 
 #if defined(__SSE2__)
@@ -22,27 +23,26 @@ double round_as(const Scalar* __restrict row, size_t n, const double* __restrict
   size_t j = 0;
   for (; j + kSums <= n; j += kSums) {
     for (size_t i = 0; i < kSums; ++i) {
-      const double offset = row[j + i] - origin[j + i];
+      const double offset = value_of(row[j + i]) - origin[j + i];
       sums[i] += offset * offset;
     }
   }
-  for (; j < n; ++j) square += (row[j] - origin[j]) * (row[j] - origin[j]);
+  for (; j < n; ++j) square += (value_of(row[j]) - origin[j]) * (value_of(row[j]) - origin[j]);
   for (const double sum : sums) square += sum;
   const double length = sqrt(square);
   if (!(length < INFINITY)) return length;
   const double factor = kRoundedLength / (length > shortest ? length : shortest);
   // Truncating a positive number rounds it down, and compiles to vector code everywhere.
   for (j = 0; j < n; ++j)
-    out[j] = int16_t(int32_t((row[j] - origin[j]) * factor + 32768.5) - 32768);
+    out[j] = int16_t(int32_t((value_of(row[j]) - origin[j]) * factor + 32768.5) - 32768);
   return length;
 }
 
-double round_row(const Rows& rows, size_t row, size_t n, const double* origin, double shortest,
-                 int16_t* out) {
-  return rows.is_double ? round_as(static_cast<const double*>(rows.features) + row * n, n, origin,
-                                   shortest, out)
-                        : round_as(static_cast<const float*>(rows.features) + row * n, n, origin,
-                                   shortest, out);
+double round_row(const void* vector, Element element, size_t n, const double* origin,
+                 double shortest, int16_t* out) {
+  return with_element(element, [&]<class Stored>(Stored) {
+    return round_as(static_cast<const Stored*>(vector), n, origin, shortest, out);
+  });
 }
 
 // A register of 32-bit sums, to each of which add_products() adds the products of two pairs.

@@ -4,7 +4,7 @@
 
 #include <cstdint>
 
-#include "kernels/vectors/rows.hpp"
+#include "kernels/vectors/measures.hpp"
 
 namespace hashldl {
 
@@ -30,8 +30,8 @@ struct QueryPanel {
 };
 
 struct ScreeningKernels {
-  // Rounds a row less `origin`, as if its length were at least `shortest`. Returns its length.
-  double (*round)(const Rows& rows, size_t row, size_t n_features, const double* origin,
+  // Rounds a vector less `origin`, as if its length were at least `shortest`. Returns its length.
+  double (*round)(const void* vector, Element, size_t n_features, const double* origin,
                   double shortest, int16_t* out);
   // Writes bounds[row][query] = bias - factor * unit * (product + margin), and for each row a mask
   // of the queries whose limit its bound does not exceed.

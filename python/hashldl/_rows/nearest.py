@@ -45,7 +45,7 @@ def _parts(X: Array, exponent: int) -> Iterator[tuple[slice, Array]]:
         yield rows, scaled
 
 
-def merged(earlier: Nearest | None, later: Nearest, k: int) -> Nearest:
+def _merged(earlier: Nearest | None, later: Nearest, k: int) -> Nearest:
     """Return the nearest k of what two runs of rows gave."""
     if earlier is None:
         return later
@@ -65,10 +65,10 @@ def _search(base: Array, exponent: int, Q: Array, k: int, metric: str, n_threads
         Q = Q / np.where(lengths < np.inf, lengths.clip(1e-300), np.nan)
     best = None
     for part, rows in _parts(base, exponent):
-        found = Nearest(*_core.find_nearest(rows, Q, metric, min(k, len(rows)), n_threads))
+        found = Nearest(*_core.nearest_rows(rows, Q, metric, k, n_threads))
         if part.start:
             found.rows[:] += part.start
-        best = merged(best, found, k)
+        best = _merged(best, found, k)
     assert best
     return best
 
@@ -85,8 +85,6 @@ def nearest_rows(base: Array, queries: Array, k: int, metric: str, n_threads: in
     if len(parts) > 1:
         distances, rows, finite = zip(*parts, strict=True)
         nearest = Nearest(np.vstack(distances), np.vstack(rows), all(finite))
-    if metric == "euclidean":
-        np.sqrt(nearest.distances, out=nearest.distances)
     if power := {"euclidean": exponent, "inner_product": exponent + own_exponent}.get(metric):
         with np.errstate(over="ignore"):
             np.ldexp(nearest.distances, power, out=nearest.distances)

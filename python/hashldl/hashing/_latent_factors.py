@@ -27,7 +27,8 @@ def group_label_sets(labels: Any) -> tuple[Any, Array]:
     # A set's key is a sum of random 128-bit numbers, so wide matrices are never made dense.
     label_keys = np.random.PCG64(0).random_raw((labels.shape[1], 2))
     keys = labels.astype(np.uint64) @ label_keys
-    group_of_row, first_rows = _core.group_codes(np.ascontiguousarray(keys))
+    groups = _core.Groups(keys)
+    group_of_row, first_rows = groups.group_of_row, groups.first_rows
     return labels[first_rows], group_of_row
 
 

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from hashldl._base.types import Array, Codes, MatrixLike
-from hashldl._core import Contents
+from hashldl._base.types import Array, MatrixLike
+from hashldl._core import Contents, Searchable
 from hashldl._saving.storage import Saveable, Storable
 
 _ID = np.dtype(np.int64)
@@ -48,30 +48,20 @@ def check_ids(ids: MatrixLike, name: str = "ids") -> Array:
     return array.astype(_ID)
 
 
-def ids_of(contents: Contents, rows: Array) -> Array:
-    ids = contents.ids
-    return rows if ids is None else ids[rows]
-
-
-def compacted(contents: Contents) -> Contents:
-    """Drop the removed rows for good."""
-    if contents.n_present == contents.n_rows:
-        return contents
-    rest = contents.compacted()
-    if contents.vectors is not None:
-        rest.vectors = contents.vectors.only(contents.present_rows())
-    return rest
-
-
-def saved_rows(contents: Contents) -> dict[str, Any]:
+def saved_rows(contents: Contents, n_bits: int) -> dict[str, Any]:
     """Return the arguments that make compacted contents again, as a file holds them."""
     return {
-        "n_bits": contents.n_bits,
+        "n_bits": n_bits,
         "n_rows": contents.n_rows,
         "blocks": contents.blocks(),
         "ids": contents.ids,
         "next_id": contents.next_id,
     }
+
+
+def loaded_rows(rows: dict[str, Any], by_bytes: bool) -> Contents:
+    contents = Contents(rows["n_rows"], rows["ids"], rows["next_id"])
+    return contents.with_codes(rows["n_bits"], by_bytes, rows["blocks"])
 
 
 class Index(Saveable, Storable):
@@ -96,7 +86,8 @@ class Index(Saveable, Storable):
     def ids(self) -> Array:
         """The ids in the index, in order of insertion."""
         contents = self._contents
-        return ids_of(contents, contents.present_rows())
+        rows, ids = contents.present_rows(), contents.ids
+        return rows if ids is None else ids[rows]
 
     def remove(self, ids: MatrixLike) -> None:
         """Remove the rows with these ids. Other ids never change.
@@ -111,12 +102,12 @@ class Index(Saveable, Storable):
             rest = self._contents.without(ids)
             n_rows = rest.n_rows
             is_sparse = n_rows - rest.n_present > max(_MAX_REMOVED_SHARE * n_rows, _FEW_REMOVED)
-            self._contents = compacted(rest) if is_sparse else rest
+            self._contents = rest.compacted() if is_sparse else rest
 
-    def _candidates(self, allow: MatrixLike | None) -> tuple[Contents, Codes | None]:
-        """Return the current contents, and the mask of the rows that are allowed."""
+    def _searchable(self, allow: MatrixLike | None) -> Searchable:
+        """Return the index as it is now, with the rows that are allowed."""
         if allow is None:
-            return self._contents, None
+            return self._contents.searchable()
         allowed = check_ids(allow, "allow")
         with self._lock:
-            return self._contents, self._contents.mask_of(allowed)
+            return self._contents.searchable(allowed)

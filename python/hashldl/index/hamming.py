@@ -2,14 +2,12 @@
 
 from typing import Any, Literal, Self
 
-import numpy as np
-
 from hashldl import _core
 from hashldl._base.threads import thread_count
 from hashldl._base.types import Array, Codes, MatrixLike
 from hashldl._base.validation import check_choice, check_integer, check_n_bits, check_number
 from hashldl.codes import check_codes
-from hashldl.index.base import Index, check_ids, compacted, saved_rows
+from hashldl.index.base import Index, check_ids, loaded_rows, saved_rows
 
 
 class HammingIndex(Index):
@@ -39,7 +37,7 @@ class HammingIndex(Index):
     def __init__(self, n_bits: int, metric: Literal["hamming", "jaccard"] = "hamming") -> None:
         self._n_bits = check_n_bits(n_bits)
         self._jaccard = check_choice("metric", metric, ("hamming", "jaccard")) == "jaccard"
-        super().__init__(_core.Contents(self._n_bits))
+        super().__init__(_core.Contents().with_codes(self._n_bits))
 
     @property
     def n_bits(self) -> int:
@@ -70,7 +68,7 @@ class HammingIndex(Index):
         """Return the codes that have these ids. An id that is not there raises KeyError."""
         ids = check_ids(ids)
         with self._lock:
-            return self._contents.get(ids)
+            return self._contents.get_codes(ids)
 
     def search(
         self,
@@ -95,13 +93,11 @@ class HammingIndex(Index):
         distances, ids : arrays of shape (n_queries, k)
             With fewer than k candidates the arrays are narrower; there is no filler.
         """
-        contents, mask = self._candidates(allow)
-        return _core.top_k(
-            contents,
+        return _core.nearest_codes(
+            self._searchable(allow),
             check_codes(queries, self._n_bits, "queries"),
             self._jaccard,
             min(check_integer("k", k), _core.MAX_ROWS),
-            mask,
             thread_count(n_jobs),
         )
 
@@ -122,16 +118,13 @@ class HammingIndex(Index):
         -------
         distances, ids : lists with one array for each query
         """
-        radius = min(check_number("radius", radius, allow_zero=True), self._n_bits)
         cap = _core.MAX_ROWS if max_results is None else check_integer("max_results", max_results)
-        contents, mask = self._candidates(allow)
-        return _core.within(
-            contents,
+        return _core.codes_within(
+            self._searchable(allow),
             check_codes(queries, self._n_bits, "queries"),
             self._jaccard,
-            int(np.float32(abs(radius)).view(np.uint32) if self._jaccard else radius),
+            check_number("radius", radius, allow_zero=True),
             min(cap, _core.MAX_ROWS),
-            mask,
             thread_count(n_jobs),
         )
 
@@ -143,10 +136,10 @@ class HammingIndex(Index):
         return f"<HammingIndex of {len(self):,} codes: n_bits={self._n_bits}, {self.metric}>"
 
     def saved_state(self) -> dict[str, Any]:
-        return {"metric": self.metric, "rows": saved_rows(compacted(self._contents))}
+        return {"metric": self.metric, "rows": saved_rows(self._contents.compacted(), self._n_bits)}
 
     @classmethod
     def from_saved_state(cls, state: dict[str, Any]) -> Self:
         index = cls(state["rows"]["n_bits"], state["metric"])
-        index._contents = _core.Contents(by_bytes=False, **state["rows"])
+        index._contents = loaded_rows(state["rows"], by_bytes=False)
         return index

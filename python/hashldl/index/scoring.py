@@ -21,9 +21,10 @@ from hashldl.codes import n_words
 from hashldl.hashing.base import Hasher
 from hashldl.hashing.codebook import Codebook, without_outliers
 from hashldl.hashing.hyperplanes import Hyperplanes
-from hashldl.index.vectors import MAX_MAGNITUDE
+from hashldl.index.vector_input import MAX_MAGNITUDE
 
 _TUNING_QUERIES, _TUNING_K, _TUNING_DEPTH = 600, 10, 80
+_FAR_LEVELS = 48  # Of 256, for biases above any in training.
 # The multiples of the two corrections to choose from.
 _EUCLIDEAN_MIXES = list(product((0, 0.4, 0.8, 1.2, 1.6), (0.2, 0.35, 0.5, 0.65)))
 _PRODUCT_MIXES = list(product((0, 0.15, 0.3, 0.5, 0.75), (0, 0.3, 0.6, 0.9)))
@@ -103,7 +104,7 @@ def _levels(biases: Array, count: int) -> Array:
     """
     low, high = biases.min(), biases.max()
     span = max(high - low, 1e-3 * abs(high), 1e-6)
-    n_below, n_above = count**2 // 4096, max(1, 3 * count**2 // 4096)
+    n_below, n_above = count**2 // 4096, max(1, _FAR_LEVELS * count**2 // 256**2)
     below, above = np.geomspace(0.02, 2, n_below), np.geomspace(500, 1 / n_above, n_above)
     # Squared error is least where levels are as dense as the cube root of the biases' density.
     edges = np.quantile(biases, np.linspace(0, 1, 65))
@@ -176,9 +177,9 @@ class Scorer(Storable):
         )
         return records
 
-    def weights(self, Q: Array, n_threads: int) -> Array:
-        """Return a weight for each bit of each query. For products, queries have length 1."""
-        return self._weights.project(Q, n_threads)
+    def weighted(self, Q: Array, n_threads: int) -> tuple[Array, Array, float]:
+        """Return the queries as the core scores them. For products, they have length 1."""
+        return self._weights.project(Q, n_threads), self.levels, self.levels[-_FAR_LEVELS]
 
     def distances(self, Q: Array, scores: Array) -> Array:
         """Add to the scores what all rows share, and return to the user's units."""

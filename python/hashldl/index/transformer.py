@@ -14,7 +14,7 @@ from hashldl._base.types import Array, MatrixLike, Seed
 from hashldl._base.validation import check_choice, check_integer
 from hashldl._rows.nearest import nearest_rows
 from hashldl.index.vector import VectorIndex
-from hashldl.index.vectors import check_vectors
+from hashldl.index.vector_input import check_vectors
 
 # Scanning a row's code costs about as much as measuring this many features, and encoding a row as
 # much as this many values.

@@ -10,7 +10,7 @@ from sklearn.exceptions import NotFittedError
 
 from hashldl import _core
 from hashldl._base.estimator import generator
-from hashldl._base.matrices import as_float_rows, row_slices
+from hashldl._base.matrices import as_floats, row_slices
 from hashldl._base.threads import thread_count
 from hashldl._base.types import Array, Codes, MatrixLike, Seed
 from hashldl._base.validation import check_choice, check_integer, check_number, column_names
@@ -18,15 +18,13 @@ from hashldl._rows.nearest import lengths_of
 from hashldl.hashing.additive import AdditiveHash
 from hashldl.hashing.base import Hasher
 from hashldl.hashing.codebook import MAX_CODEBOOK_BITS
-from hashldl.index.base import Index, check_ids, compacted, ids_of, saved_rows
+from hashldl.index.base import Index, check_ids, loaded_rows, saved_rows
 from hashldl.index.scoring import Scorer, record_bits
-from hashldl.index.vectors import Vectors, can_share, check_vectors
+from hashldl.index.vector_input import can_share, check_vectors, narrowest
 
 Metric = Literal["euclidean", "cosine", "inner_product"]
 
 _DEFAULT_BITS = 256
-# Such an exact search gains from screening the rows for all its queries at once.
-_BATCH_QUERIES, _BATCH_ROWS_PER_RESULT = 8, 64
 _TRAINING_ROWS, _TUNING_ROWS = 32_768, 16_384
 
 
@@ -96,7 +94,8 @@ class VectorIndex(Index):
         self._keep_vectors, self._random_state = bool(keep_vectors), random_state
         self._scorer: Scorer | None = None
         self._feature_names: list[str] | None = None
-        super().__init__(_core.Contents(record_bits(self._n_bits, bias_bits), by_bytes=True))
+        self._record_bits = record_bits(self._n_bits, bias_bits)
+        super().__init__(_core.Contents().with_codes(self._record_bits, by_bytes=True))
 
     @property
     def n_bits(self) -> int:
@@ -154,13 +153,11 @@ class VectorIndex(Index):
         scorer = Scorer.fitted(
             hasher, by_product, self._bias_bits, sample[:_TUNING_ROWS], n_threads
         )
-        vectors = Vectors(X.shape[1], self._metric) if self._keep_vectors else None
         with self._lock:
             self._require_empty()
             self._hasher, self._scorer, self._feature_names = hasher, scorer, names
             contents = self._contents.compacted()
-            contents.vectors = vectors
-            self._contents = contents
+            self._contents = contents.with_vectors(X.shape[1]) if self._keep_vectors else contents
         return self
 
     def _require_empty(self) -> None:
@@ -194,12 +191,13 @@ class VectorIndex(Index):
         with self._lock:
             if scorer is not self._scorer:
                 raise RuntimeError("another thread fitted the index during this add")
-            contents, new_ids = self._contents.added(records, given, n_threads)
-            vectors = self._contents.vectors
-            if vectors is not None and len(X):
-                vectors = vectors.shared(X) if not copy and can_share(X) else vectors.copied(X)
-            contents.vectors = vectors
-            self._contents = contents
+            vectors, segments = None, self._contents.segments()
+            if segments is not None:
+                # Never narrowing again keeps a run of small adds in one segment.
+                types = [segment.dtype for segment in segments[-1:]]
+                copy = copy or not can_share(X)
+                vectors = narrowest(X, *types) if copy else X
+            self._contents, new_ids = self._contents.added(records, given, n_threads, vectors, copy)
         return new_ids
 
     def search(
@@ -230,34 +228,24 @@ class VectorIndex(Index):
         distances, ids : arrays of shape (n_queries, k)
             With fewer than k candidates the arrays are narrower; there is no filler.
         """
-        contents, mask = self._candidates(allow)
-        vectors = contents.vectors
-        scorer, n_threads = self._fitted(), thread_count(n_jobs)
-        Q, k = (
-            self._checked(queries),
-            min(check_integer("k", k), _core.MAX_ROWS),
-        )
+        rows, scorer, n_threads = self._searchable(allow), self._fitted(), thread_count(n_jobs)
+        Q, k = self._checked(queries), min(check_integer("k", k), _core.MAX_ROWS)
         if rerank is None:
             rerank = max(100, 10 * k) if self._keep_vectors else 0
-        if check_integer("rerank", rerank, 0) and vectors is None:
+        if check_integer("rerank", rerank, 0) and not self._keep_vectors:
             raise ValueError("this index keeps no vectors to rerank from; pass `rerank=0`")
-        is_batch = len(Q) >= _BATCH_QUERIES and contents.n_present >= _BATCH_ROWS_PER_RESULT * k
-        if rerank >= contents.n_present and mask is None and is_batch:
-            distances, rows = vectors.nearest(Q, k, contents.present_rows(), n_threads)
-            return distances, ids_of(contents, rows)
         lengths = None if self._metric == "euclidean" else lengths_of(Q).clip(1e-300)[:, None]
         coded = Q if lengths is None else Q / lengths
-        exact = None
-        if rerank and vectors is not None:
-            measured = as_float_rows(coded if self._metric == "cosine" else Q)
-            exact = vectors.core, measured, min(rerank, _core.MAX_ROWS)
-        distances, found = _core.search_by_weights(
-            contents, scorer.weights(coded, n_threads), scorer.levels, k, mask, exact, n_threads
-        )
-        if exact is None:
-            distances = scorer.distances(coded, distances)
-            if lengths is not None:
-                distances = distances**2 / 2 if self._metric == "cosine" else distances * lengths
+        measured = as_floats(coded if self._metric == "cosine" else Q)
+        if rerank and rerank >= len(rows):
+            return _core.nearest_vectors(rows, measured, self._metric, k, n_threads)[:2]
+        weighted = scorer.weighted(coded, n_threads)
+        if rerank:
+            return _core.best_reranked(rows, weighted, measured, self._metric, k, rerank, n_threads)
+        scores, found = _core.best_scores(rows, weighted, k, n_threads)
+        distances = scorer.distances(coded, scores)
+        if lengths is not None:
+            distances = distances**2 / 2 if self._metric == "cosine" else distances * lengths
         return distances, found
 
     def choose_rerank(
@@ -286,7 +274,7 @@ class VectorIndex(Index):
         return f"<VectorIndex of {len(self):,} vectors: n_bits={self._n_bits}, {self._metric}>"
 
     def saved_state(self) -> dict[str, Any]:
-        contents = compacted(self._contents)
+        contents = self._contents.compacted()
         return {
             "metric": self._metric,
             "hasher": self._hasher,
@@ -296,8 +284,8 @@ class VectorIndex(Index):
             "keep_vectors": self._keep_vectors,
             "random_state": self._random_state if isinstance(self._random_state, int) else None,
             "scorer": self._scorer,
-            "rows": saved_rows(contents),
-            "vectors": None if contents.vectors is None else list(contents.vectors.segments),
+            "rows": saved_rows(contents, self._record_bits),
+            "vectors": contents.segments(),
         }
 
     @classmethod
@@ -306,8 +294,7 @@ class VectorIndex(Index):
         index = cls(**{name: state[name] for name in names})
         index._refits, index._scorer = state["refits"], state["scorer"]
         index._feature_names = state["feature_names"]
-        index._contents = _core.Contents(by_bytes=True, **state["rows"])
+        index._contents = loaded_rows(state["rows"], by_bytes=True)
         if state["vectors"] is not None:
-            vectors = Vectors(index.n_features, index._metric, tuple(state["vectors"]))
-            index._contents.vectors = vectors
+            index._contents = index._contents.with_vectors(index.n_features, state["vectors"])
         return index

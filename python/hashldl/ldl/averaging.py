@@ -18,32 +18,39 @@ class CodeAverager(Storable):
         self.n_bits = n_bits
         self.codes = check_codes(codes, n_bits)
         self.distributions = distributions
-        self._groups = _core.Averager(n_bits, self.codes, distributions)
+        self._groups = _core.Groups(self.codes)
+        self._distinct = self._index_of(self.codes[self._groups.first_rows])
+        self._means = _core.Averager(self._groups, distributions)
         self.mean = np.einsum("ij->j", distributions) / len(codes)
+
+    def _index_of(self, codes: Codes) -> _core.Contents:
+        return _core.Contents().with_codes(self.n_bits).added(codes, None, 1)[0]
 
     @cached_property
     def _squares(self) -> _core.Averager:
-        return _core.Averager(self.n_bits, self.codes, np.square(self.distributions))
+        return _core.Averager(self._groups, np.square(self.distributions))
 
     @cached_property
-    def _rows(self) -> _core.Contents:
-        return _core.Contents(self.n_bits).added(self.codes, None, 1)[0]
+    def _rows(self) -> _core.Searchable:
+        return self._index_of(self.codes).searchable()
 
     def average(self, queries: Codes, k: int, n_threads: int) -> Array:
         """Return each query's mean over its k nearest rows; ties share the remaining weight."""
-        return self._groups.average(queries, [k], None, n_threads)[0]
+        return self._means.average_nearest(self._distinct, queries, [k], None, n_threads)[0]
 
     def deviation(self, queries: Codes, k: int, n_threads: int) -> Array:
         """Return the standard deviations that go with `average`."""
-        squares = self._squares.average(queries, [k], None, n_threads)[0]
+        squares = self._squares.average_nearest(self._distinct, queries, [k], None, n_threads)[0]
         return np.sqrt((squares - self.average(queries, k, n_threads) ** 2).clip(0))
 
     def average_others(
         self, queries: Codes, rows: Array, ks: Sequence[int], n_threads: int
     ) -> Array:
         """Return `average` for each of the ascending `ks`, without each query's own row."""
-        return self._groups.average(queries, ks, rows.tolist(), n_threads).clip(0)
+        return self._means.average_nearest(
+            self._distinct, queries, ks, rows.tolist(), n_threads
+        ).clip(0)
 
     def nearest(self, queries: Codes, k: int, n_threads: int) -> tuple[Array, Array]:
         """Return the distances and row numbers of each query's k nearest rows."""
-        return _core.top_k(self._rows, queries, False, k, None, n_threads)
+        return _core.nearest_codes(self._rows, queries, False, k, n_threads)

@@ -1,6 +1,5 @@
 """AA-kNN: the mean distribution of the Euclidean neighbours."""
 
-from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
@@ -25,7 +24,7 @@ _TREE_RANGE = 1e-100, 1e100
 
 class _Search:
     def __init__(self, rows: Array) -> None:
-        self._rows, self._tree = rows, None
+        self.rows, self._tree = rows, None
         if len(rows) >> rows.shape[1] >= _TREE_ROWS_PER_CORNER and _suits_tree(rows):
             from scipy.spatial import KDTree
 
@@ -34,7 +33,7 @@ class _Search:
     def __call__(self, queries: Array, k: int, n_threads: int) -> tuple[Array, Array]:
         if self._tree is not None and _suits_tree(queries):
             return self._tree.query(queries, range(1, k + 1), workers=n_threads)
-        return nearest_rows(self._rows, queries, k, "euclidean", n_threads)[:2]
+        return nearest_rows(self.rows, queries, k, "euclidean", n_threads)[:2]
 
 
 def _suits_tree(rows: Array) -> bool:
@@ -46,7 +45,7 @@ class EuclideanAverager(Storable):
     """Training rows, with their distributions."""
 
     def __init__(self, rows: Array, distributions: Array) -> None:
-        self.rows, self.distributions = rows, distributions
+        self.rows, self.distributions = np.ascontiguousarray(rows), distributions
 
     @cached_property
     def _search(self) -> _Search:
@@ -56,50 +55,38 @@ class EuclideanAverager(Storable):
         return self._search(as_floats(X), min(k, len(self.rows)), n_threads)
 
     @cached_property
-    def _groups(self) -> tuple[_Search, Array, Array]:
-        """A search among the distinct rows, each row's group, and the groups' sizes."""
-        words = np.ascontiguousarray(self.rows, np.float64).view(np.uint64)
-        group_of_row, first_rows = _core.group_codes(words)
-        search = self._search if len(first_rows) == len(words) else _Search(self.rows[first_rows])
-        return search, group_of_row, np.bincount(group_of_row)
+    def _distinct(self) -> tuple[_core.Groups, _Search]:
+        """The groups of equal rows, and a search among them."""
+        in_words = self.rows[0].nbytes % 8 == 0
+        groups = _core.Groups((self.rows if in_words else self.rows.astype(float)).view(np.uint64))
+        all_differ = len(groups.sizes) == len(self.rows)
+        return groups, self._search if all_differ else _Search(self.rows[groups.first_rows])
 
-    def average(
-        self, X: Array, k: int, n_threads: int, of: Callable[[Array], Array] = np.asarray
-    ) -> Array:
-        """Average `of(distributions)` over k neighbours; ties share the remaining weight."""
-        values = of(self.distributions)
-        means = np.empty((len(X), values.shape[1]))
-        tied = np.zeros(len(X), bool)
-        for rows in row_slices(len(X), max(X.shape[1], k * values.shape[1])):
-            distances, neighbors = self.nearest(X[rows], k + 1, n_threads)
-            means[rows] = np.einsum("ikj->ij", values.take(neighbors[:, :k], axis=0)) / k
-            if k < len(self.rows):
-                tied[rows] = distances[:, k] <= distances[:, k - 1] * (1 + _TIE_TOLERANCE)
-        if tied.any():
-            means[tied] = self._average_with_ties(X[tied], k, n_threads, values)
-        return means
+    @cached_property
+    def means(self) -> _core.Averager:
+        return _core.Averager(self._distinct[0], self.distributions)
 
-    def _average_with_ties(self, X: Array, k: int, n_threads: int, values: Array) -> Array:
-        """Search ever deeper among the distinct rows, until each query's ties have ended."""
-        search, group_of_row, sizes = self._groups
-        group_means = _core.sum_by_group(values, group_of_row, len(sizes)) / sizes[:, None]
-        means = np.empty((len(X), values.shape[1]))
-        unsettled, depth = np.ones(len(X), bool), k
-        while unsettled.any():
-            depth = min(2 * depth + 8, len(sizes))
-            pending = np.flatnonzero(unsettled)
-            for part in row_slices(len(pending), depth * values.shape[1]):
+    @cached_property
+    def moments(self) -> _core.Averager:
+        D = self.distributions
+        return _core.Averager(self._distinct[0], np.hstack([D, D * D]))
+
+    def average(self, X: Array, k: int, n_threads: int, of: _core.Averager) -> Array:
+        """Average over k neighbours, searching ever deeper until each query's ties have ended."""
+        search = self._distinct[1]
+        means = np.empty((len(X), of.width))
+        unsettled, depth = np.ones(len(X), bool), k + 1
+        while len(pending := np.flatnonzero(unsettled)):
+            depth = min(depth, len(search.rows))
+            for part in row_slices(len(pending), max(X.shape[1], depth)):
                 rows = pending[part]
                 distances, groups = search(as_floats(X[rows]), depth, n_threads)
-                counts = sizes[groups]
-                kth = (counts.cumsum(axis=1) >= k).argmax(axis=1)[:, None]
-                limit = np.take_along_axis(distances, kth, axis=1)
-                nearer = counts * (distances < limit * (1 - _TIE_TOLERANCE))
-                ties = counts * (distances <= limit * (1 + _TIE_TOLERANCE)) - nearer
-                share = (k - nearer.sum(axis=1)) / ties.sum(axis=1)
-                weights = (nearer + share[:, None] * ties) / k
-                means[rows] = np.einsum("ik,ikj->ij", weights, group_means[groups])
-                unsettled[rows] = (ties[:, -1] > 0) & (depth < len(sizes))
+                hits = np.zeros((*groups.shape, 2), np.uint32)
+                is_farther = distances[:, 1:] > distances[:, :-1] * (1 + _TIE_TOLERANCE)
+                hits[:, 1:, 0], hits[:, :, 1] = is_farther.cumsum(axis=1), groups
+                means[rows], is_tied = of.average(hits, k)
+                unsettled[rows] = is_tied & (depth < len(search.rows))
+            depth = 2 * depth + 8
         return means
 
 
@@ -133,7 +120,8 @@ class KNeighborsLDL(NeighborsLDL):
         return EuclideanAverager(rows, np.vstack([old.distributions, D]))
 
     def _predict(self, X: Array) -> Array:
-        return self.averager_.average(X, self.n_neighbors_, thread_count(self.n_jobs))
+        averager = self.averager_
+        return averager.average(X, self.n_neighbors_, thread_count(self.n_jobs), averager.means)
 
     def kneighbors(
         self, X: MatrixLike, n_neighbors: int | None = None, return_distance: bool = True
@@ -147,8 +135,6 @@ class KNeighborsLDL(NeighborsLDL):
     def spread(self, X: MatrixLike) -> Array:
         """Return each label's standard deviation among the neighbours behind each prediction."""
         X, n_threads = self._check_features(X), thread_count(self.n_jobs)
-        moments = self.averager_.average(
-            X, self.n_neighbors_, n_threads, lambda D: np.hstack([D, D * D])
-        )
+        moments = self.averager_.average(X, self.n_neighbors_, n_threads, self.averager_.moments)
         means, squares = np.hsplit(moments, 2)
         return np.sqrt((squares - means**2).clip(0))

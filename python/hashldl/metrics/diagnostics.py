@@ -70,7 +70,7 @@ def bit_correlation(codes: Codes, n_bits: int) -> Array:
 def count_distinct(codes: Codes, n_bits: int) -> int:
     """Return the number of different codes."""
     codes = check_codes(codes, check_n_bits(n_bits))
-    return len(_core.group_codes(clear_padding(codes.copy(), n_bits))[1])
+    return len(_core.Groups(clear_padding(codes.copy(), n_bits)).sizes)
 
 
 def describe_codes(codes: Codes, n_bits: int) -> dict[str, float]:

@@ -1,11 +1,9 @@
-// The one blocked scan under top-k, radius search and neighbour averaging.
+// Scans blocks of codes. A batch of probes shares each tile while it is in cache.
 #pragma once
 
-#include <functional>
-#include <memory>
-
 #include "index/block_store.hpp"
-#include "search/selection.hpp"
+#include "kernels/codes/distances.hpp"
+#include "search/driver.hpp"
 
 namespace hashldl {
 
@@ -26,7 +24,7 @@ struct Unpacking {
   std::function<void(const uint64_t* block, uint64_t* unpacked)> unpack;
 };
 
-struct Queries {
+struct Probes {
   size_t count;
   std::function<std::unique_ptr<Probe>(size_t query)> prepare;
   double nanoseconds_per_block;  // A rough cost, for choosing threads and how to filter.
@@ -34,17 +32,8 @@ struct Queries {
   Unpacking unpacking = {};
 };
 
-// 12 GB of distances and ids.
-inline constexpr size_t kMaxResults = 1'000'000'000;
-
-// Throws std::length_error past kMaxResults.
-void check_results(size_t count);
-
-// Receives a query's selected rows, nearest first. Calls come from any thread.
-using Deliver = std::function<void(size_t query, std::vector<Hit>&& hits)>;
-
-// `mask` has one plane for each block and marks the rows that count. Null means all.
-void scan(const BlockStore& store, const uint64_t* mask, const Queries& queries,
-          const SelectionRule& rule, Workers& workers, const Deliver& deliver);
+// The store, the mask and the probes must outlive the result.
+Scanner<uint32_t> block_scanner(const BlockStore& store, const uint64_t* mask,
+                                const Probes& probes);
 
 }  // namespace hashldl

@@ -1,4 +1,4 @@
-#include "search/weight_queries.hpp"
+#include "search/weight_probes.hpp"
 
 #include <algorithm>
 #include <bit>
@@ -47,11 +47,11 @@ float step_for(const float* weights, size_t n_bits, bool rough) {
 }
 
 // The last levels are for rare outliers, so 16 bits need not reach them.
-Biases with_bounds(std::span<const float, 256> levels) {
+Biases with_bounds(std::span<const float, 256> levels, float usual) {
   Biases biases;
   std::copy(levels.begin(), levels.end(), biases.exact);
   biases.lowest = levels[0];
-  biases.unit = std::max(1e-30f, (levels[208] - levels[0]) / 60000);
+  biases.unit = std::max(1e-30f, (usual - levels[0]) / 60000);
   for (size_t i = 0; i < 256; ++i) {
     biases.bounds[i] = whole_short((double(levels[i]) - levels[0]) / biases.unit);
   }
@@ -117,14 +117,14 @@ class WeightQueries::WeightProbe final : public Probe {
 };
 
 WeightQueries::WeightQueries(const float* weights, size_t n_queries, size_t n_bits,
-                             std::span<const float, 256> biases, bool rough)
+                             std::span<const float, 256> biases, float usual_bias, bool rough)
     : weights_(weights),
       n_queries_(n_queries),
       n_bits_(n_bits),
-      biases_(with_bounds(biases)),
+      biases_(with_bounds(biases, usual_bias)),
       rough_(rough) {}
 
-Queries WeightQueries::queries(size_t n_bytes) const {
+Probes WeightQueries::probes(size_t n_bytes) const {
   const auto prepare = [this](size_t query) {
     const float* weights = weights_ + query * n_bits_;
     return std::make_unique<WeightProbe>(weights, n_bits_, step_for(weights, n_bits_, rough_),
@@ -141,13 +141,35 @@ Queries WeightQueries::queries(size_t n_bytes) const {
           {lookup_kernels().unpacked_words(n_bits_), unpack}};
 }
 
-void WeightQueries::distances(size_t query, std::span<const Hit> hits, double* out) const {
-  const float* weights = weights_ + query * n_bits_;
-  const float step = step_for(weights, n_bits_, rough_);
-  uint32_t total = 0;
-  for (size_t j = 0; j < n_bits_; ++j) total += steps_in(weights[j], 1 / step);
-  for (const Hit& hit : hits)
-    *out++ = std::bit_cast<float>(float_bits(hit.distance)) - double(step) * total;
+void WeightQueries::search(const BlockStore& store, const uint64_t* mask, size_t k,
+                           Workers& workers, const Deliver<uint64_t>& deliver) const {
+  const auto rescore = [&](size_t query, std::vector<Hit>&& hits) {
+    const float* weights = weights_ + query * n_bits_;
+    const float step = step_for(weights, n_bits_, rough_);
+    uint32_t total = 0;
+    for (size_t j = 0; j < n_bits_; ++j) total += steps_in(weights[j], 1 / step);
+    std::vector<Neighbour> found;
+    for (const auto [distance, row] : hits) {
+      found.push_back(
+          {key_of(std::bit_cast<float>(float_bits(distance)) - double(step) * total), row});
+    }
+    deliver(query, std::move(found));
+  };
+  hashldl::search(block_scanner(store, mask, probes(store.n_bits() / 8)), {k}, workers, rescore);
+}
+
+void WeightQueries::search(const BlockStore& store, const uint64_t* mask, size_t k, size_t depth,
+                           const VectorQueries& exact, Workers& workers,
+                           const Deliver<uint64_t>& deliver) const {
+  const auto rerank = [&](size_t query, std::vector<Hit>&& hits) {
+    std::vector<double> values(exact.base.n_features());
+    exact.queries.read(query, values.data());
+    Selection<uint64_t> nearest({k});
+    exact.rerank(values.data(), hits, nearest, workers);
+    deliver(query, nearest.finish());
+  };
+  hashldl::search(block_scanner(store, mask, probes(store.n_bits() / 8)),
+                  {.k = depth, .sorted = false}, workers, rerank);
 }
 
 }  // namespace hashldl

@@ -1,4 +1,4 @@
-#include "search/code_queries.hpp"
+#include "search/code_probes.hpp"
 
 #include <algorithm>
 #include <bit>
@@ -93,7 +93,12 @@ class JaccardProbe final : public CodeProbe {
 
 }  // namespace
 
-Queries code_queries(const uint64_t* codes, size_t n_codes, size_t n_bits, CodeMetric metric) {
+uint32_t code_distance(double distance, CodeMetric metric) {
+  if (metric == CodeMetric::kHamming) return uint32_t(std::min(distance, double(kMaxBits)));
+  return std::bit_cast<uint32_t>(float(std::min(distance, 1.0)) + 0.0f);
+}
+
+Probes code_probes(const uint64_t* codes, size_t n_codes, size_t n_bits, CodeMetric metric) {
   const auto prepare = [=](size_t query) -> std::unique_ptr<Probe> {
     const uint64_t* code = codes + query * words_for(n_bits);
     if (metric == CodeMetric::kJaccard) return std::make_unique<JaccardProbe>(code, n_bits);

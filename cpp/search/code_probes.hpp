@@ -1,0 +1,17 @@
+// Packed codes as queries, under Hamming or Jaccard distance.
+#pragma once
+
+#include "kernels/codes/distances.hpp"
+#include "search/block_scanner.hpp"
+
+namespace hashldl {
+
+enum class CodeMetric { kHamming, kJaccard };
+
+// `codes` must outlive the result. Padding bits are ignored.
+Probes code_probes(const uint64_t* codes, size_t n_codes, size_t n_bits, CodeMetric metric);
+
+// A distance as the probes report it.
+uint32_t code_distance(double distance, CodeMetric metric);
+
+}  // namespace hashldl
