@@ -11,7 +11,7 @@ namespace hashldl {
 namespace {
 
 // Each part of a split base finds its own top k, which costs little only beside this many hits.
-constexpr double kHitsToHideASplit = 15;
+constexpr double kHitsToHideASplit = 60;
 // The pilot scan reads one run of rows in this many.
 constexpr size_t kPilotStride = 16;
 // More results than this are counted before they are held.

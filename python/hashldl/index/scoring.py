@@ -128,6 +128,7 @@ class Scorer(Storable):
         self.bias_bits, self.record_bits = bias_bits, record_bits(codebook.n_bits, bias_bits)
         step = self._step = 256 >> bias_bits
         self._boundaries = (levels[step::step] + levels[:-step:step]) / 2
+        self._usual_bias = float(levels[-_FAR_LEVELS])
         mean, scale = codebook.centring
         self._scale = float(scale[0])
         if by_product:
@@ -179,7 +180,7 @@ class Scorer(Storable):
 
     def weighted(self, Q: Array, n_threads: int) -> tuple[Array, Array, float]:
         """Return the queries as the core scores them. For products, they have length 1."""
-        return self._weights.project(Q, n_threads), self.levels, self.levels[-_FAR_LEVELS]
+        return self._weights.project(Q, n_threads), self.levels, self._usual_bias
 
     def distances(self, Q: Array, scores: Array) -> Array:
         """Add to the scores what all rows share, and return to the user's units."""

@@ -11,7 +11,7 @@ _TYPES = [np.dtype(name) for name in ("uint8", "float16", "float32", "float64")]
 _CACHED_VALUES = 1 << 16
 # Squares of values within this factor of 1 fit in float64.
 MAX_MAGNITUDE = 1e140
-_SAFE_VALUE = 1e130  # No row of such values is that long.
+_SAFE_SQUARE = 1e260  # One query that passes this needs no slower check.
 
 
 def check_vectors(X: MatrixLike, metric: str) -> Array:
@@ -24,7 +24,12 @@ def check_vectors(X: MatrixLike, metric: str) -> Array:
     X = X.astype(np.float64) if X.dtype == object else X
     if X.ndim != 2 or X.dtype.kind not in "fiub" or X.shape[1] == 0:
         raise ValueError(f"X must be a numeric matrix, not {X.dtype} with shape {X.shape}")
-    if metric != "cosine" and is_readable(X) and float(np.einsum("ij,ij->", X, X)) < _SAFE_VALUE**2:
+    if (
+        metric != "cosine"
+        and len(X) == 1
+        and is_readable(X)
+        and float(np.vdot(X, X)) < _SAFE_SQUARE
+    ):
         return X
     check_finite(X)
     if metric == "cosine" or X.dtype.itemsize > 4:
