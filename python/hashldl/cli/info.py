@@ -23,16 +23,14 @@ def facts_of(saved: Any) -> dict[str, Any]:
             "ids": "text" if "id_offsets" in saved.annotations else "integers",
         }
 
-    def names(attribute: str) -> list[str] | None:
-        values = getattr(saved, attribute, None)
-        return None if values is None else values.tolist()
-
+    feature_names = getattr(saved, "feature_names_in_", None)
+    label_names = getattr(saved, "label_names_", None)
     return facts | {
         "parameters": saved.get_params(deep=False),
         "features": saved.n_features_in_,
-        "feature_names": names("feature_names_in_"),
+        "feature_names": None if feature_names is None else feature_names.tolist(),
         "labels": getattr(saved, "n_labels_", None),
-        "label_names": names("label_names_"),
+        "label_names": None if label_names is None else label_names.tolist(),
     }
 
 

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 if TYPE_CHECKING:
-    from hashldl.datasets import Dataset, TextFormat, Vectors
+    from hashldl.datasets import Dataset, Vectors
 
 METHOD_NAMES = "two-step, dbc-ldl, bc-ldl, bfgs-ldl, iis-ldl, cpnn, ldsvr, aa-knn, mean"
 
@@ -66,25 +66,17 @@ class FileOptions:
         Option("--totals-row/--no-totals-row", help="CSV: the last row is totals; leave it out."),
     ] = None
 
-    def _text_format(self) -> "TextFormat":
+    def keywords(self) -> dict[str, Any]:
         from hashldl.datasets import TextFormat
 
-        delimiter = "\t" if self.delimiter in ("tab", r"\t") else self.delimiter
-        return TextFormat(
-            delimiter,
-            self.decimal,
-            self.encoding,
-            self.skip_rows,
-            self.header_rows,
-            self.totals_row,
-        )
-
-    def keywords(self) -> dict[str, Any]:
+        text = {field.name: getattr(self, field.name) for field in dataclasses.fields(TextFormat)}
+        if self.delimiter in ("tab", r"\t"):
+            text["delimiter"] = "\t"
         return {
             "features": _joined(self.features),
             "ignore": _joined(self.ignore),
             "id_column": self.id_column,
-            "text": self._text_format(),
+            "text": TextFormat(**text),
         }
 
     def open(self, path: str, **more: Any) -> "Vectors":
@@ -168,10 +160,9 @@ def _setting(text: str) -> tuple[str, Any]:
     name, equals, value = text.partition("=")
     if not equals:
         raise ValueError(f"--set needs NAME=VALUE, not {text!r}")
+    as_json = {"True": "true", "False": "false", "None": "null"}.get(value, value)
     try:
-        return name, json.loads(
-            {"True": "true", "False": "false", "None": "null"}.get(value, value)
-        )
+        return name, json.loads(as_json)
     except ValueError:
         return name, value
 

@@ -19,7 +19,7 @@ import pyarrow.csv
 
 from hashldl._base.types import Array
 from hashldl.datasets._numbers import is_missing, looks_numeric, parse
-from hashldl.datasets._table import Piece, Table
+from hashldl.datasets._table import Piece, Table, Wanted
 from hashldl.datasets._text_layout import TextFormat, find_layout
 from hashldl.datasets._text_rows import Row, is_blank, open_text, read_line, split_rows
 
@@ -38,9 +38,7 @@ class Delimited(Table):
         self.has_header = self._layout.header is not None
         self.names = self._layout.header or [str(i + 1) for i in range(len(self.kinds))]
 
-    def pieces(
-        self, numbers: Sequence[Sequence[int]], texts: Sequence[int], blank: Sequence[int] = ()
-    ) -> Iterator[Piece]:
+    def pieces(self, wanted: Wanted) -> Iterator[Piece]:
         sums: Any = 0
         n_rows, last = 0, None
         end = self._last_line() if self._text.totals_row else None
@@ -53,18 +51,17 @@ class Delimited(Table):
                     chunk = "".join(islice(io.StringIO(chunk), max(0, end - line)))
                     if not chunk:
                         break
-                piece, line = self._quickly(chunk, line, numbers, texts, blank) or self._carefully(
-                    chunk, file, line, numbers, texts, blank
-                )
+                quick = self._quickly(chunk, line, wanted)
+                piece, line = quick or self._carefully(chunk, file, line, wanted)
                 if len(piece.positions):
                     n_rows, last = n_rows + len(piece.positions), piece
-                    if numbers and self._text.totals_row is None:
+                    if wanted.numbers and self._text.totals_row is None:
                         with np.errstate(all="ignore"):
                             sums = sums + np.einsum("ij->j", piece.matrices[0])
                     yield piece
         if last is None:
             raise ValueError(f"{self.path} has no rows")
-        if numbers and self._text.totals_row is None and n_rows > _MIN_SUMMED_ROWS:
+        if wanted.numbers and self._text.totals_row is None and n_rows > _MIN_SUMMED_ROWS:
             row = last.matrices[0][-1]
             named = any(_TOTAL.fullmatch(column[-1].as_py()) for column in last.texts)
             if (named or np.count_nonzero(row) > 1) and np.allclose(sums / 2, row, 1e-3, 0):
@@ -81,16 +78,9 @@ class Delimited(Table):
             f"`TextFormat(totals_row=True)` leaves out the last row{more}"
         )
 
-    def _quickly(
-        self,
-        chunk: str,
-        line: int,
-        numbers: Sequence[Sequence[int]],
-        texts: Sequence[int],
-        blank: Sequence[int],
-    ) -> tuple[Piece, int] | None:
+    def _quickly(self, chunk: str, line: int, wanted: Wanted) -> tuple[Piece, int] | None:
         """Return the chunk's rows and the next line, if each line is one faultless row."""
-        layout = self._layout
+        layout, (numbers, texts, blank) = self._layout, wanted
         numeric = set(chain(*numbers))
         has_quotes = '"' in chunk
         if numeric & set(texts) or not layout.delimiter.isascii():
@@ -133,16 +123,9 @@ class Delimited(Table):
             return None
         return Piece(matrices, strings, line + np.arange(n_rows)), line + n_rows + n_blank_lines
 
-    def _carefully(
-        self,
-        chunk: str,
-        file: IO[str],
-        line: int,
-        numbers: Sequence[Sequence[int]],
-        texts: Sequence[int],
-        blank: Sequence[int],
-    ) -> tuple[Piece, int]:
+    def _carefully(self, chunk: str, file: IO[str], line: int, wanted: Wanted) -> tuple[Piece, int]:
         """Read the chunk, and the rest of a quoted cell that it ends in."""
+        numbers, texts, blank = wanted
         lines = io.StringIO(chunk).readlines()
         source = chain(lines, iter(lambda: read_line(file, self.path), ""))
         rows = []

@@ -37,20 +37,16 @@ class Npy(Variables):
 
 class Npz(Variables):
     def __init__(self, path: Path) -> None:
-        self.path, self._headers = path, {}
+        self.path, self._headers, self.variables = path, {}, {}
         with self._faults(), zipfile.ZipFile(path) as archive:
             for member in archive.infolist():
                 if member.filename.endswith(".npy"):
                     name = member.filename.removesuffix(".npy")
                     with archive.open(member) as file:
-                        shape, _, dtype = self._headers[name] = _header(
-                            file, member.file_size, name
-                        )
+                        self._headers[name] = _header(file, member.file_size, name)
+                    shape, _, dtype = self._headers[name]
                     check_declared_size(shape, dtype.itemsize, path.stat().st_size, name)
-            self.variables = {
-                name: Variable(shape, kind_of(dtype))
-                for name, (shape, _, dtype) in self._headers.items()
-            }
+                    self.variables[name] = Variable(shape, kind_of(dtype))
             if {"format", "shape", "data"} <= self.variables.keys():
                 self.variables = {"matrix": Variable(tuple(self._read("shape").tolist()), SPARSE)}
 

@@ -14,7 +14,7 @@ from hashldl._base.limits import MAX_FEATURES, MAX_TABLE_COLUMNS, check_count, c
 from hashldl._base.matrices import row_slices
 from hashldl._base.types import Array
 from hashldl.datasets._numbers import is_missing, looks_numeric
-from hashldl.datasets._table import Kind, Piece, Table
+from hashldl.datasets._table import Kind, Piece, Table, Wanted
 
 _BATCH_VALUES = 1 << 20
 _SAMPLE_ROWS = 16
@@ -93,9 +93,8 @@ class Parquet(Table):
                 names.append(stem)
         return super().columns_for(names)
 
-    def pieces(
-        self, numbers: Sequence[Sequence[int]], texts: Sequence[int], blank: Sequence[int] = ()
-    ) -> Iterator[Piece]:
+    def pieces(self, wanted: Wanted) -> Iterator[Piece]:
+        numbers, texts, _ = wanted
         columns = sorted({*texts, *(column for group in numbers for column in group)})
         width = sum(self._list_widths.get(column, 1) for column in columns)
         # Each column of a batch has a fixed cost, so wide tables take larger batches.
@@ -108,13 +107,12 @@ class Parquet(Table):
                 yield Piece(matrices, strings, start + np.arange(len(batch)))
                 start += len(batch)
 
-    def whole(
-        self, numbers: Sequence[Sequence[int]], texts: Sequence[int], blank: Sequence[int] = ()
-    ) -> Piece:
+    def whole(self, wanted: Wanted) -> Piece:
         """Read plain floats a band of columns at a time, since Arrow holds megabytes for each."""
+        numbers, texts, _ = wanted
         are_floats = all(self._floats.keys() >= set(group) for group in numbers)
         if not are_floats or max(self._group_rows, default=0) > _MAX_GROUP_ROWS:
-            return super().whole(numbers, texts, blank)
+            return super().whole(wanted)
         assert self.n_rows
         dtypes = [np.result_type(*{self._floats[c] for c in group}) for group in numbers]
         row_bytes = sum(len(g) * dtype.itemsize for g, dtype in zip(numbers, dtypes, strict=True))
@@ -123,10 +121,9 @@ class Parquet(Table):
             matrices = [self._floats_of(file, *each) for each in zip(numbers, dtypes, strict=True)]
         if not all(np.isfinite(np.einsum("ij->", matrix)) for matrix in matrices):
             del matrices
-            return super().whole(numbers, texts, blank)  # It names the first row at fault.
-        return Piece(
-            matrices, super().whole([], texts).texts if texts else [], np.arange(self.n_rows)
-        )
+            return super().whole(wanted)  # It names the first row at fault.
+        strings = super().whole(Wanted([], texts)).texts if texts else []
+        return Piece(matrices, strings, np.arange(self.n_rows))
 
     def _floats_of(self, file: Any, columns: Sequence[int], dtype: Any) -> Array:
         matrix, done = np.empty((file.metadata.num_rows, len(columns)), dtype), 0

@@ -30,6 +30,14 @@ _ID_NAMES = [
 _SPACING = re.compile(r"[\s_]+")
 
 
+class Wanted(NamedTuple):
+    """The columns to read. The `blank` ones are left out only if they are so."""
+
+    numbers: Sequence[Sequence[int]]
+    texts: Sequence[int]
+    blank: Sequence[int] = ()
+
+
 class Piece(NamedTuple):
     """Some rows: a finite matrix for each group of columns asked for, and each text column."""
 
@@ -53,26 +61,19 @@ class Table(ABC):
     n_rows: int | None = None
 
     @abstractmethod
-    def pieces(
-        self, numbers: Sequence[Sequence[int]], texts: Sequence[int], blank: Sequence[int] = ()
-    ) -> Iterator[Piece]:
-        """Yield all rows, a few at a time. The `blank` columns are left out only if they are so."""
+    def pieces(self, wanted: Wanted) -> Iterator[Piece]:
+        """Yield all rows, a few at a time."""
 
-    def whole(
-        self, numbers: Sequence[Sequence[int]], texts: Sequence[int], blank: Sequence[int] = ()
-    ) -> Piece:
+    def whole(self, wanted: Wanted) -> Piece:
         """Join the pieces, freeing each as it is copied, so that no rows are held twice."""
         import pyarrow as pa
 
         parts, n_bytes = [], 0
-        for piece in self.pieces(numbers, texts, blank):
+        for piece in self.pieces(wanted):
             parts.append(piece)
             n_bytes += sum(matrix.nbytes for matrix in piece.matrices)
-            check_memory(n_bytes, str(self.path))
-            if self.n_rows:
-                check_memory(
-                    n_bytes // (int(piece.positions[-1]) + 1) * self.n_rows, str(self.path)
-                )
+            expected = n_bytes // (int(piece.positions[-1]) + 1) * (self.n_rows or 0)
+            check_memory(max(n_bytes, expected), str(self.path))
         positions = np.concatenate([part.positions for part in parts])
         joined = [pa.chunked_array(c) for c in zip(*(part.texts for part in parts), strict=True)]
         matrices = [np.empty((len(positions), m.shape[1]), m.dtype) for m in parts[0].matrices]
@@ -147,11 +148,11 @@ class Table(ABC):
             columns += found
         return list(dict.fromkeys(columns))
 
-    def select_one(self, name: str, option: str) -> int:
-        columns = self.select([name], option)
+    def select_one(self, name: str | None, option: str) -> list[int]:
+        columns = [] if name is None else self.select([name], option)
         if len(columns) > 1:
             raise ValueError(f"`{option}` {name!r} matches {len(columns)} columns of {self.path}")
-        return columns[0]
+        return columns
 
     @cached_property
     def _id_like(self) -> list[int]:
@@ -164,7 +165,7 @@ class Table(ABC):
     def id_column(self, name: str | None, taken: Sequence[int] = ()) -> int | None:
         """Return the named column, or else one named like an id, or else a leading text column."""
         if name is not None:
-            return self.select_one(name, "id_column")
+            return self.select_one(name, "id_column")[0]
         candidates = self._id_like + [0] * (self.kinds[0] == "text")
         return next((c for c in candidates if c not in taken and self.kinds[c] != "empty"), None)
 

@@ -30,10 +30,8 @@ class Vecs(Variables):
             raise ValueError(f"{path} is cut short in record 0")
         data = np.memmap(path, np.uint8, "r")
         records = data[: size - left_over].reshape(n_records, record_bytes)
-        self._dimensions, self._values = (
-            records[:, :4].view("<i4")[:, 0],
-            records[:, 4:].view(dtype),
-        )
+        self._dimensions = records[:, :4].view("<i4")[:, 0]
+        self._values = records[:, 4:].view(dtype)
         self.variables = {"vectors": Variable(self._values.shape, NUMBERS)}
         if left_over:
             with self._faults():

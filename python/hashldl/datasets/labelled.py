@@ -7,7 +7,7 @@ import numpy as np
 
 from hashldl._base.types import Array, PathLike
 from hashldl.datasets._labels import LabelColumns, Labels, label_variable, variable_labels
-from hashldl.datasets._table import Selection, Table
+from hashldl.datasets._table import Selection, Table, Wanted
 from hashldl.datasets._text_layout import TextFormat
 from hashldl.datasets._variables import Variables
 from hashldl.datasets.formats import open_file
@@ -65,10 +65,8 @@ def _digits() -> Dataset:
 
 def _from_table(table: Table, choices: _Choices, has_labels: bool) -> Dataset:
     ignored = table.select(choices.ignore, "ignore")
-    group = [] if choices.group is None else [table.select_one(choices.group, "group")]
-    named_id = (
-        [] if choices.id_column is None else [table.select_one(choices.id_column, "id_column")]
-    )
+    group = table.select_one(choices.group, "group")
+    named_id = table.select_one(choices.id_column, "id_column")
     labels = LabelColumns.chosen(table, choices.labels, ignored + named_id) if has_labels else None
     taken = ignored + (labels.columns if labels else [])
     # A pattern such as "*" must never hand the model its own labels.
@@ -84,7 +82,7 @@ def _from_table(table: Table, choices: _Choices, has_labels: bool) -> Dataset:
     names = table.value_names(features)
     numbers = [features, *(labels.numbers if labels else [])]
     texts = [*group, *([] if ids is None else [ids]), *(labels.texts if labels else [])]
-    rows = table.whole(numbers, texts, blank)
+    rows = table.whole(Wanted(numbers, texts, blank))
     D, label_names = labels.labels(rows, choices.normalize) if labels else _NO_LABELS
     groups = np.asarray(rows.texts[0], object) if group else None
     data = Dataset(rows.matrices[0], D, names, label_names, groups, left_out)
@@ -143,7 +141,7 @@ def _add_labels(data: Dataset, file: Table | Variables, choices: _Choices) -> No
         ]
         labels = LabelColumns.chosen(file, None, []) if not columns else LabelColumns(file, columns)
         texts = [*([] if id_column is None else [id_column]), *labels.texts]
-        rows = file.whole(labels.numbers, texts)
+        rows = file.whole(Wanted(labels.numbers, texts))
         D, data.label_names = labels.labels(rows, choices.normalize)
         ids = None if id_column is None else np.asarray(rows.texts[0], object)
     if ids is not None and (wanted := data.ids) is not None:
@@ -202,10 +200,8 @@ def read(
         return _digits()
     file = open_file(locate(path_or_name), text)
     label_source = None if labels_file is None else open_file(labels_file, text)
-    if isinstance(file, Table):
-        data = _from_table(file, choices, has_labels=label_source is None)
-    else:
-        data = _from_variables(file, choices, has_labels=label_source is None)
+    reader: Any = _from_table if isinstance(file, Table) else _from_variables
+    data: Dataset = reader(file, choices, has_labels=label_source is None)
     if label_source is not None:
         _add_labels(data, label_source, choices)
     if len(data.D) != data.X.shape[0]:

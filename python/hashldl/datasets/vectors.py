@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from hashldl._base.matrices import row_slices
 from hashldl._base.types import Array, PathLike
-from hashldl.datasets._table import Selection, Table, Texts
+from hashldl.datasets._table import Selection, Table, Texts, Wanted
 from hashldl.datasets._text_layout import TextFormat
 from hashldl.datasets._variables import SPARSE, Variables
 from hashldl.datasets.formats import open_file
@@ -85,37 +85,22 @@ class Vectors:
         self.left_out: list[str] = []
         self.n_rows: int | None
         if isinstance(file, Table):
-            if (
-                id_column is None
-                and usual_id
-                and file.has_header
-                and file.find(usual_id) is not None
-            ):
-                id_column = usual_id
+            if usual_id and file.has_header and file.find(usual_id) is not None:
+                id_column = id_column or usual_id
             self._choose_columns(file, features, ignore, id_column, names)
         else:
-            self._choose_variable(file, features, ignore, id_column, queries)
+            usual = _QUERY_VARIABLES if queries else FEATURE_VARIABLES
+            self._variable = file.choose_features(features, ignore, usual)
+            self.n_rows, self.n_features = file.variables[self._variable].shape
+            # A file's "ids" belong to its items, not to queries that happen to be as many.
+            usual_ids = None if self._variable.lower() in ("queries", "test") else "ids"
+            self._ids = file.texts(id_column, usual_ids, self.n_rows, "id_column")
+            self.id_name: str | None = None if self._ids is None else id_column or "id"
         if n_features is not None and self.n_features != n_features:
             raise ValueError(
                 f"{self.path} has {self.n_features:,} features, but {n_features:,} are expected; "
                 "choose them with `features` or `ignore`"
             )
-
-    def _choose_variable(
-        self,
-        file: Variables,
-        features: Selection,
-        ignore: Selection,
-        id_column: str | None,
-        queries: bool,
-    ) -> None:
-        usual = _QUERY_VARIABLES if queries else FEATURE_VARIABLES
-        self._variable = file.choose_features(features, ignore, usual)
-        self.n_rows, self.n_features = file.variables[self._variable].shape
-        # A file's "ids" belong to its items, not to queries that happen to be as many.
-        usual_ids = None if self._variable.lower() in ("queries", "test") else "ids"
-        self._ids = file.texts(id_column, usual_ids, self.n_rows, "id_column")
-        self.id_name: str | None = None if self._ids is None else id_column or "id"
 
     def _choose_columns(
         self,
@@ -132,10 +117,10 @@ class Vectors:
         if names is not None and table.has_header and not is_renamed:
             columns = table.columns_for(names)
         ids = table.id_column(id_column, columns + ignored)
-        self._blank: list[int] = []
+        blank: list[int] = []
         if not columns:
-            columns, self._blank, self.left_out = table.other_numbers([ids, *ignored])
-        self._columns, self._id_columns = columns, [] if ids is None else [ids]
+            columns, blank, self.left_out = table.other_numbers([ids, *ignored])
+        self._wanted = Wanted([columns], [] if ids is None else [ids], blank)
         self.id_name = None if ids is None else (table.has_header and table.names[ids]) or "id"
         self.feature_names = table.value_names(columns)
         self.n_rows, self.n_features = table.n_rows, len(self.feature_names or columns)
@@ -151,14 +136,14 @@ class Vectors:
         """Return all the rows. Those of a .npy or vecs file are mapped, not read."""
         if isinstance(self._file, Variables):
             return Batch(self._file.read(self._variable), self._id_texts(slice(None)), 0)
-        whole = self._file.whole([self._columns], self._id_columns, self._blank)
+        whole = self._file.whole(self._wanted)
         return Batch(whole.matrices[0], next(iter(whole.texts), None), 0)
 
     def batches(self, result_width: int = 1) -> Iterator[Batch]:
         """Yield the rows in batches of bounded size, with room for `result_width` values a row."""
         start, n_rows = 0, min(max(1, _BATCH_VALUES // max(1, result_width)), _MAX_BATCH_ROWS)
         if isinstance(self._file, Table):
-            for piece in self._file.pieces([self._columns], self._id_columns, self._blank):
+            for piece in self._file.pieces(self._wanted):
                 for rows in row_slices(len(piece.positions), 1, n_rows):
                     ids = piece.texts[0][rows] if piece.texts else None
                     yield Batch(piece.matrices[0][rows], ids, start + rows.start)
