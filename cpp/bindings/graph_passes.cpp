@@ -7,21 +7,6 @@
 namespace hashldl {
 namespace {
 
-void quantise_rows(const Array<float>& rows, Array<int8_t> values, Array<float> scales) {
-  require_shape(rows, {kAnySize, kAnySize}, "rows");
-  const size_t n_rows = rows.shape(0), width = rows.shape(1);
-  require(width > 0, "rows must have columns");
-  require_shape(values, {n_rows, width}, "values");
-  require_shape(scales, {n_rows}, "scales");
-  const float* in = rows.data();
-  int8_t* out = values.mutable_data();
-  float* out_scales = scales.mutable_data();
-  const py::gil_scoped_release released;
-  for (size_t i = 0; i < n_rows; ++i) {
-    out_scales[i] = graph_kernels().quantise(in + i * width, width, out + i * width);
-  }
-}
-
 std::pair<Array<double>, size_t> sum_signed_rows(const py::array& values,
                                                  const Array<float>& scales,
                                                  const Array<float>& direction, float threshold,
@@ -70,8 +55,6 @@ size_t update_codes(const Array<int32_t>& anchors, const Array<float>& weights,
 void bind_graph_passes(py::module_& module) {
   using py::arg;
   module.attr("COLUMN_MULTIPLE") = kColumnMultiple;
-  module.def("quantise_rows", quantise_rows, arg("rows"), arg("values").noconvert(),
-             arg("scales").noconvert());
   module.def("signed_sum", sum_signed_rows);
   module.def("update_graph_codes", update_codes, arg("anchors"), arg("weights"),
              arg("anchor_scores"), arg("row_scores"), arg("codes").noconvert(),

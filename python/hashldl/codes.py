@@ -59,8 +59,11 @@ def clear_padding(codes: Codes, n_bits: int) -> Codes:
     return codes
 
 
-def _as_matrix(values: MatrixLike) -> Array:
-    return np.array(values, copy=None, ndmin=2)
+def _as_words(data: Array) -> Codes:
+    """Return rows of bytes, padded to whole words. The result may share their memory."""
+    if data.shape[1] % 8:
+        data = np.pad(data, [(0, 0), (0, -data.shape[1] % 8)])
+    return np.ascontiguousarray(data).view(_WORD)
 
 
 def pack(bits: MatrixLike) -> Codes:
@@ -72,14 +75,12 @@ def pack(bits: MatrixLike) -> Codes:
     array([[5],
            [2]], dtype=uint64)
     """
-    values = _as_matrix(bits)
+    values = np.atleast_2d(np.asarray(bits))
     if values.ndim != 2 or values.dtype.kind not in "fiub":
         raise ValueError(f"bits must be a numeric matrix, not {values.dtype} {values.shape}")
     n_bits = check_n_bits(values.shape[1])
     if values.dtype.kind == "b":
-        return _core.from_bytes(
-            np.packbits(values, axis=1, bitorder="little"), n_bits, False, False
-        )
+        return _as_words(np.packbits(values, axis=1, bitorder="little"))
     if is_readable(values):
         return _packed(values, values)
     codes = np.empty((len(values), n_words(n_bits)), _WORD)
@@ -128,7 +129,7 @@ def from_bytes(
     >>> from_bytes(np.packbits([[1, 0, 1]], axis=1), "packbits")
     array([[5]], dtype=uint64)
     """
-    array = _as_matrix(data)
+    array = np.atleast_2d(np.asarray(data))
     if format is None and array.dtype == np.int8:
         raise ValueError(
             "int8 data needs its format named: pass `format='binary'` for sentence-transformers' "
@@ -145,13 +146,15 @@ def from_bytes(
     n_bits = check_n_bits(8 * array.shape[1] if n_bits is None else n_bits)
     if -(-n_bits // 8) != array.shape[1]:
         raise ValueError(f"{n_bits} bits take {-(-n_bits // 8)} bytes, not {array.shape[1]}")
-    return _core.from_bytes(
-        array.view(_BYTE) if is_centred else array, n_bits, is_reversed, is_centred
-    )
+    ours = _core.mirror_bytes(array.view(_BYTE), is_centred) if is_reversed else array.copy()
+    return clear_padding(_as_words(ours), n_bits)
 
 
 def to_bytes(codes: MatrixLike, n_bits: int, format: ByteFormat = "faiss") -> Array:
     """Convert codes to another library's rows of bytes. The formats are those of `from_bytes`."""
     byte_type, is_reversed, is_centred = _FORMATS[check_choice("format", format, _FORMATS)]
-    data = _core.to_bytes(check_codes(codes, check_n_bits(n_bits)), n_bits, is_reversed, is_centred)
-    return data.view(byte_type) if is_centred else data
+    words = check_codes(codes, check_n_bits(n_bits))
+    if n_bits % 64 or not is_reversed:
+        words = clear_padding(words.copy(), n_bits)
+    data = np.ascontiguousarray(words.view(_BYTE)[:, : -(-n_bits // 8)])
+    return _core.mirror_bytes(data, 128 * is_centred).view(byte_type) if is_reversed else data

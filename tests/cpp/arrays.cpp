@@ -47,20 +47,20 @@ TEST_CASE("codes survive packing and bytes, at lengths that end anywhere") {
     for (const size_t n_bits : {1, 9, 63, 64, 130}) {
       const size_t n_rows = 11;
       auto codes = random_codes(n_rows, n_bits, n_bits);
-      std::vector<uint8_t> bits(n_rows * n_bits), bytes(n_rows * ceil_div(n_bits, 8));
+      std::vector<uint8_t> bits(n_rows * n_bits);
       for (size_t i = 0; i < bits.size(); ++i)
         bits[i] = bit_of(&codes[i / n_bits * words_for(n_bits)], i % n_bits);
-      packing_kernels().to_bytes(codes.data(), n_rows, n_bits, {true, true}, bytes.data());
-      CHECK(bytes[0] / 128 != bits[0]);
       const std::vector<float> values(bits.begin(), bits.end());
-      auto packed = codes, converted = codes;
+      auto packed = codes;
       CHECK(packing_kernels().pack({values.data(), false, nullptr, n_rows}, n_bits, packed.data()));
-      packing_kernels().from_bytes(bytes.data(), n_rows, n_bits, {true, true}, converted.data());
       for (size_t i = 0; i < codes.size(); ++i)
         codes[i] &= low_bits(n_bits - i % words_for(n_bits) * 64);
       CHECK(packed == codes);
-      CHECK(converted == codes);
     }
+    const std::vector<uint8_t> bytes(67, 0b11010000);
+    std::vector<uint8_t> mirrored(67);
+    packing_kernels().mirror(bytes.data(), 67, 1, mirrored.data());
+    CHECK(mirrored == std::vector<uint8_t>(67, 0b00001010));
   });
 }
 

@@ -144,15 +144,6 @@ def test_the_fused_pass_is_exact_on_whole_numbers(kernel, n_rows, width, dtype, 
     assert np.array_equal(total, (2 * positive - 1) @ rows)
 
 
-def test_quantising_is_within_half_a_step(kernel):
-    rows = np.random.default_rng(0).standard_normal((5, 37), np.float32)
-    rows *= np.float32([[0], [1e-20], [1], [1e3], [1e30]])
-    values, scales = np.empty(rows.shape, np.int8), np.empty(5, np.float32)
-    _core.quantise_rows(rows, values, scales)
-    assert np.abs(values[1:]).max(axis=1).tolist() == [127] * 4
-    assert (np.abs(values * scales[:, None] - rows) <= 0.501 * scales[:, None]).all()
-
-
 @pytest.mark.parametrize(
     ("name", "value"),
     [("n_anchors", 0), ("n_anchors", 4097), ("rho", 0), ("n_refinements", -1), ("max_samples", 0)],

@@ -1,5 +1,3 @@
-// A whole word's worth is quicker than a ragged end, so each kernel runs on into the next row
-// wherever there is one.
 #include "kernels/codes/packing.hpp"
 
 #include "core/codes.hpp"
@@ -7,8 +5,6 @@
 
 namespace hashldl::HASHLDL_LEVEL {
 namespace {
-
-constexpr uint64_t kEachByte = 0x0101010101010101;
 
 template <class Scalar>
 HASHLDL_INLINE uint64_t pack_word(const Scalar* __restrict values, size_t count,
@@ -23,6 +19,7 @@ HASHLDL_INLINE uint64_t pack_word(const Scalar* __restrict values, size_t count,
   return word;
 }
 
+// A whole word's worth is quicker than a ragged end, so this runs on into any next row.
 template <class Scalar>
 bool pack_as(const Scalar* values, size_t n_rows, size_t n_bits, uint64_t* codes) {
   const size_t total = n_rows * n_bits;
@@ -42,53 +39,17 @@ bool pack(const Rows& rows, size_t n_bits, uint64_t* codes) {
                        [&](auto values) { return pack_as(values, rows.n_rows, n_bits, codes); });
 }
 
-HASHLDL_INLINE uint64_t reverse_bits_in_bytes(uint64_t word) {
-  word = (word >> 1 & 0x55 * kEachByte) | (word & 0x55 * kEachByte) << 1;
-  word = (word >> 2 & 0x33 * kEachByte) | (word & 0x33 * kEachByte) << 2;
-  return (word >> 4 & 0x0F * kEachByte) | (word & 0x0F * kEachByte) << 4;
-}
-
-void from_bytes(const uint8_t* bytes, size_t n_rows, size_t n_bits, ByteOrder order,
-                uint64_t* codes) {
-  const size_t n_bytes = ceil_div(n_bits, 8), total = n_rows * n_bytes, n_words = words_for(n_bits);
-  uint64_t* next = codes;
-  for (size_t start = 0; start < total; start += n_bytes) {
-    for (size_t byte = 0; byte < n_bytes; byte += 8, ++next) {
-      if (start + byte + 8 <= total) {
-        std::memcpy(next, bytes + start + byte, 8);
-      } else {
-        *next = 0;
-        std::memcpy(next, bytes + start + byte, n_bytes - byte);
-      }
-    }
-  }
-  const uint64_t signs = order.is_centred * 128 * kEachByte,
-                 kept = low_bits(n_bits - 64 * (n_words - 1));
-  for (size_t i = 0; order.reversed && i < n_rows * n_words; ++i) {
-    codes[i] = reverse_bits_in_bytes(codes[i] ^ signs);
-  }
-  for (size_t row = 1; row <= n_rows; ++row) codes[row * n_words - 1] &= kept;
-}
-
-void to_bytes(const uint64_t* codes, size_t n_rows, size_t n_bits, ByteOrder order,
-              uint8_t* bytes) {
-  const size_t n_bytes = ceil_div(n_bits, 8), total = n_rows * n_bytes;
-  const uint64_t signs = order.is_centred * 128 * kEachByte;
-  for (size_t start = 0; start < total; start += n_bytes) {
-    for (size_t byte = 0; byte < n_bytes; byte += 8) {
-      uint64_t word = *codes++ & low_bits(n_bits - 8 * byte);
-      if (order.reversed) word = reverse_bits_in_bytes(word) ^ signs;
-      if (start + byte + 8 <= total) {
-        std::memcpy(bytes + start + byte, &word, 8);
-      } else {
-        std::memcpy(bytes + start + byte, &word, n_bytes - byte);
-      }
-    }
+void mirror(const uint8_t* __restrict bytes, size_t count, uint8_t flipped,
+            uint8_t* __restrict out) {
+  for (size_t i = 0; i < count; ++i) {
+    uint8_t byte = (bytes[i] >> 1 & 0x55) | (bytes[i] & 0x55) << 1;
+    byte = (byte >> 2 & 0x33) | (byte & 0x33) << 2;
+    out[i] = (byte >> 4 | byte << 4) ^ flipped;
   }
 }
 
 }  // namespace
 
-const PackingKernels packing_kernels{pack, from_bytes, to_bytes};
+const PackingKernels packing_kernels{pack, mirror};
 
 }  // namespace hashldl::HASHLDL_LEVEL

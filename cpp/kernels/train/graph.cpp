@@ -8,14 +8,6 @@ namespace {
 // Rows taken together share each load of the direction and of the sum.
 constexpr size_t kRowsAtOnce = 8;
 
-float quantise(const float* __restrict row, size_t width, int8_t* __restrict values) {
-  const float largest = ConstSpan<float>(row, width).abs().maxCoeff();
-  const float factor = largest > 1e-30f ? 127 / largest : 0;
-  // Truncating a positive number rounds it down, and compiles to vector code everywhere.
-  for (size_t j = 0; j < width; ++j) values[j] = int8_t(int32_t(row[j] * factor + 128.5f) - 128);
-  return largest / 127;
-}
-
 HASHLDL_INLINE Floats widen(const float* values) { return Floats::Map(values); }
 
 HASHLDL_INLINE Floats widen(const int8_t* values) {
@@ -130,6 +122,6 @@ size_t update_codes(const AnchorLinks& links, size_t begin, size_t end, const Gr
 
 }  // namespace
 
-const GraphKernels graph_kernels{quantise, signed_sum, update_codes};
+const GraphKernels graph_kernels{signed_sum, update_codes};
 
 }  // namespace hashldl::HASHLDL_LEVEL

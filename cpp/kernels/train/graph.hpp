@@ -31,9 +31,6 @@ struct GraphScores {
 };
 
 struct GraphKernels {
-  // Rounds one row to int8, and returns its scale.
-  float (*quantise)(const float* row, size_t width, int8_t* values);
-
   // Adds to `sum` the rows whose product with `direction` exceeds `threshold`, and subtracts the
   // others. Returns how many it added.
   size_t (*signed_sum)(const ScaledRows& rows, size_t begin, size_t end, const float* direction,

@@ -1,6 +1,9 @@
 """What all hashers and predictors share: checked input, all-or-nothing fits, and saving."""
 
-from typing import Any, ClassVar, Self
+import dataclasses
+import inspect
+import re
+from typing import Any, ClassVar, Self, TypeVar, dataclass_transform
 
 import numpy as np
 from sklearn.base import BaseEstimator
@@ -16,6 +19,26 @@ from hashldl._base.validation import check_finite
 from hashldl._rows.sparse import as_sparse_rows
 from hashldl._rows.training_set import TrainingSet
 from hashldl._saving.storage import Saveable
+
+Class = TypeVar("Class", bound=type)
+
+_SHARED_PARAMETERS = {
+    "random_state": "int, RandomState or None",
+    "n_jobs": "int or None\n    Threads. None uses all the cores that the process may use.",
+    "verbose": "bool\n    Show progress on standard error.",
+}
+
+
+@dataclass_transform(eq_default=False)
+def with_parameters(cls: Class) -> Class:
+    """Make the annotated attributes the constructor's parameters, and document the shared ones."""
+    dataclasses.dataclass(cls, eq=False, repr=False, match_args=False)
+    doc, shared = inspect.cleandoc(cls.__doc__ or "") + "\n", ""
+    for name, text in _SHARED_PARAMETERS.items():
+        if hasattr(cls, name) and f"\n{name} : " not in doc:
+            shared += f"{name} : {text}\n"
+    cls.__doc__ = re.sub(r"Parameters\n(.+\n)+", lambda section: section[0] + shared, doc)
+    return cls
 
 
 def generator(random_state: Seed) -> np.random.Generator:

@@ -95,7 +95,8 @@ class _WhitenedFeatures:
         K -= self._origin
         rough = K @ self._rough
         if self._values.dtype == np.int8:
-            _core.quantise_rows(rough, self._values[rows], self._scales[rows])
+            self._scales[rows] = np.abs(rough).max(axis=1).clip(1e-30) / 127
+            self._values[rows] = np.rint(rough / self._scales[rows, None])
         else:
             self._values[rows] = rough
         ones = np.ones(len(K), np.float32)

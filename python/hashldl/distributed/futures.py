@@ -1,8 +1,8 @@
 """Values that stay on Dask's workers, one for each part of the rows."""
 
+import operator
 from collections.abc import Callable, Sequence
 from functools import reduce
-from operator import getitem
 from typing import Any, Self
 
 import dask
@@ -38,14 +38,6 @@ _OWN = ...  # Marks where a part's own value goes. It survives pickling as the s
 
 def _identity(value: Any) -> Any:
     return value
-
-
-def _call(call: Call, first_row: int, *own: Any) -> Any:
-    return call(first_row, *own)
-
-
-def _reduce(combine: Callable[[Any, Any], Any], *values: Any) -> Any:
-    return reduce(combine, values)
 
 
 class PartFutures:
@@ -89,17 +81,17 @@ class PartFutures:
         with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1GB"}):
             call = get_client().submit(_identity, Call(function, arguments), pure=False)
         own = [each.futures for each in arguments if isinstance(each, PartFutures)]
-        return self._map(_call, [call] * len(self.futures), self.first_rows.futures, *own)
+        return self._map(operator.call, [call] * len(self.futures), self.first_rows.futures, *own)
 
     def item(self, index: int) -> Self:
-        return self._map(getitem, self.futures, [index] * len(self.futures))
+        return self._map(operator.getitem, self.futures, [index] * len(self.futures))
 
     def combined(self, combine: Callable[[Any, Any], Any]) -> Any:
         # A fixed tree gives the same rounding on any cluster.
         futures, client = self.futures, get_client()
         while len(futures) > 1:
             groups = [futures[i : i + _FAN_IN] for i in range(0, len(futures), _FAN_IN)]
-            futures = [client.submit(_reduce, combine, *group, pure=False) for group in groups]
+            futures = [client.submit(reduce, combine, group, pure=False) for group in groups]
         return futures[0].result()
 
     def fetched(self) -> list[Any]:
@@ -110,5 +102,5 @@ class PartFutures:
         shares = np.split(rows[order], np.searchsorted(rows[order], self._starts[1:-1]))
         wanted = [i for i, share in enumerate(shares) if len(share)] or [0]
         local_rows = [shares[i] - self._starts[i] for i in wanted]
-        found = self._map(getitem, [self.futures[i] for i in wanted], local_rows).fetched()
-        return np.concatenate(found)[np.argsort(order)]
+        found = self._map(operator.getitem, [self.futures[i] for i in wanted], local_rows)
+        return np.concatenate(found.fetched())[np.argsort(order)]

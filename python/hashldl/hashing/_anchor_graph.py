@@ -5,6 +5,7 @@ Z holds each row's weights on its nearest anchors. The graph's similarity is A =
 """
 
 import warnings
+from dataclasses import KW_ONLY
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -14,7 +15,7 @@ from sklearn.exceptions import ConvergenceWarning
 from threadpoolctl import ThreadpoolController
 
 from hashldl import _core
-from hashldl._base.estimator import generator
+from hashldl._base.estimator import generator, with_parameters
 from hashldl._base.progress import track
 from hashldl._base.threads import one_blas_thread, parallel_map, thread_count
 from hashldl._base.types import Array, Codes, Seed
@@ -105,20 +106,24 @@ class AnchorGraph:
         return values[real], roots[:, None] * vectors[:, real] * np.sqrt(self.n_rows / values[real])
 
 
+@with_parameters
 class AnchorGraphHasher(Hasher):
     """Base of the hashers whose scores for a row x are ``z(x) @ anchor_scores_``."""
 
-    n_anchors: int | None
-    n_nearest: int
-    max_samples: int | None
-    random_state: Seed
-    verbose: bool
+    n_bits: int = 64
+    _: KW_ONLY
+    n_anchors: int | None = None
+    n_nearest: int = 3
+    max_samples: int | None = 100_000
+    random_state: Seed = None
+    n_jobs: int | None = None
+    verbose: bool = False
 
     def _learn_scores(
         self, graph: AnchorGraph, eigenvalues: Array, W: Array, random: np.random.Generator
     ) -> Array:
         """Return each anchor's score for each bit, given the result of `graph.eigenvectors`."""
-        raise TypeError(f"{type(self).__name__} is a base class")
+        return W
 
     def _count_anchors(self) -> int:
         if self.n_anchors is None:

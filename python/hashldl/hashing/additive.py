@@ -1,9 +1,11 @@
 """Additive codes: bits that reconstruct the vector."""
 
+from dataclasses import KW_ONLY
+
 import numpy as np
 from sklearn.utils.extmath import randomized_svd
 
-from hashldl._base.estimator import generator
+from hashldl._base.estimator import generator, with_parameters
 from hashldl._base.matrices import row_slices
 from hashldl._base.progress import track
 from hashldl._base.threads import one_blas_thread, thread_count
@@ -52,6 +54,7 @@ def _greedy_codes(Y: Array, n_bits: int) -> Codes:
     return pack(bits.T)
 
 
+@with_parameters
 class AdditiveHash(Hasher):
     """Codes that reconstruct their vectors: x ≈ mean + the sum of ± one component for each bit.
 
@@ -66,11 +69,6 @@ class AdditiveHash(Hasher):
         Rounds of alternating between the signs and the components.
     max_samples : int or None
         Train on at most this many random rows. None uses all, in memory.
-    random_state : int, RandomState or None
-    n_jobs : int or None
-        Threads. None uses all the cores that the process may use, where that gains.
-    verbose : bool
-        Show progress on standard error.
 
     Examples
     --------
@@ -84,24 +82,13 @@ class AdditiveHash(Hasher):
 
     fits_on_cluster = True
 
-    codebook_: Codebook
-
-    def __init__(
-        self,
-        n_bits: int = 128,
-        *,
-        max_iter: int = 20,
-        max_samples: int | None = 32_768,
-        random_state: Seed = None,
-        n_jobs: int | None = None,
-        verbose: bool = False,
-    ) -> None:
-        self.n_bits = n_bits
-        self.max_iter = max_iter
-        self.max_samples = max_samples
-        self.random_state = random_state
-        self.n_jobs = n_jobs
-        self.verbose = verbose
+    n_bits: int = 128
+    _: KW_ONLY
+    max_iter: int = 20
+    max_samples: int | None = 32_768
+    random_state: Seed = None
+    n_jobs: int | None = None
+    verbose: bool = False
 
     def _learn(self, data: TrainingSet) -> None:
         n_bits = check_integer("n_bits", self.n_bits, 1, MAX_CODEBOOK_BITS)

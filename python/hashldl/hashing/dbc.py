@@ -1,11 +1,12 @@
 """Discrete binary coding, supervised by label distributions."""
 
+from dataclasses import KW_ONLY
 from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 from sklearn.utils import Tags
 
-from hashldl._base.estimator import generator
+from hashldl._base.estimator import generator, with_parameters
 from hashldl._base.progress import track
 from hashldl._base.threads import one_blas_thread, thread_count
 from hashldl._base.types import Array, Codes, MatrixLike, Seed
@@ -25,27 +26,25 @@ class Learned(NamedTuple):
     leave_one_out_codes: Codes
 
 
+@with_parameters
 class DBCLearner:
     """The parameters and the training run that DBCHash and DBCLDL share."""
 
     takes_sparse = True
     fits_on_cluster = True
 
-    n_bits: int
-    alpha: float
-    beta: float
-    gamma: float | Literal["auto"]
-    max_iter: int
-    random_state: Seed
-    n_jobs: int | None
-    verbose: bool
-
-    hyperplanes_: Any  # Hyperplanes, or ReducedHyperplanes for wide features.
-    objective_: Array
-    n_iter_: int
+    n_bits: int = 128
+    _: KW_ONLY
+    alpha: float = 1e4
+    beta: float = 1e4
+    gamma: float | Literal["auto"] = "auto"
+    max_iter: int = 4
+    random_state: Seed = None
+    n_jobs: int | None = None
+    verbose: bool = False
 
     def _learn_codes(self, data: TrainingSet, n_watched: int = 0) -> Learned:
-        """Set the attributes above, and return the rest."""
+        """Set `hyperplanes_`, `objective_` and `n_iter_`, and return the rest."""
         max_iter = check_integer("max_iter", self.max_iter)
         random = generator(self.random_state)
         n_bits, n_threads = check_n_bits(self.n_bits), thread_count(self.n_jobs)
@@ -75,7 +74,7 @@ class DBCLearner:
             for _ in track(solver.iterate(max_iter, watched), "Codes", self.verbose, max_iter):
                 pass
             planes = solver.hyperplanes
-            self.hyperplanes_ = ReducedHyperplanes(reduction, planes) if reduction else planes
+            self.hyperplanes_: Any = ReducedHyperplanes(reduction, planes) if reduction else planes
             self.objective_ = np.array(solver.objective)
             self.n_iter_ = len(solver.objective)
             codes = data.gather(solver.codes)
@@ -103,27 +102,6 @@ class DBCHash(DBCLearner, Hasher):
     >>> DBCHash(n_bits=96, random_state=0).fit(X, D).transform(X).shape
     (1797, 2)
     """
-
-    def __init__(
-        self,
-        n_bits: int = 128,
-        *,
-        alpha: float = 1e4,
-        beta: float = 1e4,
-        gamma: float | Literal["auto"] = "auto",
-        max_iter: int = 4,
-        random_state: Seed = None,
-        n_jobs: int | None = None,
-        verbose: bool = False,
-    ) -> None:
-        self.n_bits = n_bits
-        self.alpha = alpha
-        self.beta = beta
-        self.gamma = gamma
-        self.max_iter = max_iter
-        self.random_state = random_state
-        self.n_jobs = n_jobs
-        self.verbose = verbose
 
     def fit(self, X: MatrixLike, D: MatrixLike = None) -> Self:
         """Learn codes from the features X and the label distributions D."""

@@ -1,14 +1,16 @@
 """Discrete graph hashing."""
 
+from dataclasses import KW_ONLY
 from typing import Any, Literal
 
 import numpy as np
 
 from hashldl import _core
+from hashldl._base.estimator import with_parameters
 from hashldl._base.matrices import row_slices
 from hashldl._base.progress import track
 from hashldl._base.threads import for_each, parallel_map, thread_count
-from hashldl._base.types import Array, Seed
+from hashldl._base.types import Array
 from hashldl._base.validation import check_choice, check_integer, check_number
 from hashldl._linalg.axes import nearest_orthonormal
 from hashldl._rows.training_set import TrainingSet
@@ -73,6 +75,7 @@ class _GraphCodes:
         return float(2 * n_rows * spreads.sum())
 
 
+@with_parameters
 class DGH(AnchorGraphHasher):
     """Discrete graph hashing (Liu et al. 2014): an anchor graph's codes, optimised as bits.
 
@@ -90,7 +93,7 @@ class DGH(AnchorGraphHasher):
         they can collapse to constants.
     max_iter : int
         Rounds of the B and Y steps. They end sooner when the objective gains under 0.01%.
-    n_anchors, n_nearest, random_state, n_jobs, verbose
+    n_anchors, n_nearest
         As for `AGH`.
     max_samples : int or None
         Train on at most this many random rows. None uses all, at about ``4 * n_bits`` bytes a row.
@@ -109,30 +112,10 @@ class DGH(AnchorGraphHasher):
     (1797, 1)
     """
 
-    def __init__(
-        self,
-        n_bits: int = 64,
-        *,
-        init: Literal["i", "r"] = "r",
-        rho: float = 2.0,
-        max_iter: int = 20,
-        n_anchors: int | None = None,
-        n_nearest: int = 3,
-        max_samples: int | None = 100_000,
-        random_state: Seed = None,
-        n_jobs: int | None = None,
-        verbose: bool = False,
-    ) -> None:
-        self.n_bits = n_bits
-        self.init = init
-        self.rho = rho
-        self.max_iter = max_iter
-        self.n_anchors = n_anchors
-        self.n_nearest = n_nearest
-        self.max_samples = max_samples
-        self.random_state = random_state
-        self.n_jobs = n_jobs
-        self.verbose = verbose
+    _: KW_ONLY
+    init: Literal["i", "r"] = "r"
+    rho: float = 2.0
+    max_iter: int = 20
 
     def _learn(self, data: TrainingSet) -> None:
         check_choice("init", self.init, ("i", "r"))

@@ -1,9 +1,11 @@
 """Iterative quantisation."""
 
+from dataclasses import KW_ONLY
+
 import numpy as np
 
 from hashldl import _core
-from hashldl._base.estimator import generator
+from hashldl._base.estimator import generator, with_parameters
 from hashldl._base.progress import track
 from hashldl._base.threads import one_blas_thread, thread_count
 from hashldl._base.types import Array, Seed
@@ -41,6 +43,7 @@ def learn_rotation(
     return rotation, np.array(losses)
 
 
+@with_parameters
 class ITQ(Hasher):
     """Iterative quantisation (Gong & Lazebnik 2011): principal components, rotated to suit signs.
 
@@ -52,11 +55,6 @@ class ITQ(Hasher):
         Rounds of the sign and rotation steps. They end sooner if no bit changes.
     max_samples : int or None
         Train on at most this many random rows. None uses all, at up to ``4 * n_bits`` bytes a row.
-    random_state : int, RandomState or None
-    n_jobs : int or None
-        Threads. None uses all the cores that the process may use.
-    verbose : bool
-        Show progress on standard error.
 
     Attributes
     ----------
@@ -76,22 +74,13 @@ class ITQ(Hasher):
     takes_sparse = True
     fits_on_cluster = True
 
-    def __init__(
-        self,
-        n_bits: int = 64,
-        *,
-        max_iter: int = 50,
-        max_samples: int | None = 32_768,
-        random_state: Seed = None,
-        n_jobs: int | None = None,
-        verbose: bool = False,
-    ) -> None:
-        self.n_bits = n_bits
-        self.max_iter = max_iter
-        self.max_samples = max_samples
-        self.random_state = random_state
-        self.n_jobs = n_jobs
-        self.verbose = verbose
+    n_bits: int = 64
+    _: KW_ONLY
+    max_iter: int = 50
+    max_samples: int | None = 32_768
+    random_state: Seed = None
+    n_jobs: int | None = None
+    verbose: bool = False
 
     def _learn(self, data: TrainingSet) -> None:
         max_iter = check_integer("max_iter", self.max_iter)

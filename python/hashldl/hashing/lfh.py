@@ -1,12 +1,13 @@
 """Latent factor hashing, supervised by class labels."""
 
+from dataclasses import KW_ONLY
 from typing import Any, Literal
 
 import numpy as np
 import scipy.linalg
 from sklearn.utils import Tags
 
-from hashldl._base.estimator import generator
+from hashldl._base.estimator import generator, with_parameters
 from hashldl._base.labels import label_indicators
 from hashldl._base.matrices import row_slices
 from hashldl._base.progress import track
@@ -30,6 +31,7 @@ _TOLERANCE = 1e-5
 _MAX_BITS = 1024  # A sweep takes time in proportion to the cube of the length.
 
 
+@with_parameters
 class LFH(Hasher):
     """Latent factor hashing (Zhang et al. 2014): rows that share a label get similar codes.
 
@@ -46,11 +48,6 @@ class LFH(Hasher):
         one would shrink every factor to 0 once there are more classes than `beta`.
     max_iter : int
         Sweeps over the factors. Those that cover all pairs end once they gain under 0.001%.
-    random_state : int, RandomState or None
-    n_jobs : int or None
-        Threads. None uses all the cores that the process may use.
-    verbose : bool
-        Show progress on standard error.
 
     Attributes
     ----------
@@ -68,22 +65,13 @@ class LFH(Hasher):
     True
     """
 
-    def __init__(
-        self,
-        n_bits: int = 64,
-        *,
-        beta: float | Literal["auto"] = "auto",
-        max_iter: int = 50,
-        random_state: Seed = None,
-        n_jobs: int | None = None,
-        verbose: bool = False,
-    ) -> None:
-        self.n_bits = n_bits
-        self.beta = beta
-        self.max_iter = max_iter
-        self.random_state = random_state
-        self.n_jobs = n_jobs
-        self.verbose = verbose
+    n_bits: int = 64
+    _: KW_ONLY
+    beta: float | Literal["auto"] = "auto"
+    max_iter: int = 50
+    random_state: Seed = None
+    n_jobs: int | None = None
+    verbose: bool = False
 
     def _fit(self, X: Array, target: Any) -> None:
         n_bits = check_integer("n_bits", self.n_bits, 1, _MAX_BITS)

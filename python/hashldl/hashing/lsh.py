@@ -1,8 +1,10 @@
 """Locality-sensitive hashing by random hyperplanes."""
 
+from dataclasses import KW_ONLY
+
 import numpy as np
 
-from hashldl._base.estimator import generator
+from hashldl._base.estimator import generator, with_parameters
 from hashldl._base.matrices import row_slices
 from hashldl._base.progress import track
 from hashldl._base.threads import one_blas_thread, thread_count
@@ -17,6 +19,7 @@ from hashldl.hashing.hyperplanes import through_mean
 _BLOCK_BITS = 1024
 
 
+@with_parameters
 class LSH(Hasher):
     """Signs of random projections. Only the mean is learned, so any code length is quick.
 
@@ -27,11 +30,6 @@ class LSH(Hasher):
         Make the projections orthogonal, which finds neighbours better. With False they are
         independent, and two rows differ in a bit with probability ``angle / pi``, as seen from the
         mean.
-    random_state : int, RandomState or None
-    n_jobs : int or None
-        Threads. None uses all the cores that the process may use.
-    verbose : bool
-        Show progress on standard error.
 
     Examples
     --------
@@ -42,20 +40,12 @@ class LSH(Hasher):
 
     takes_sparse = True
 
-    def __init__(
-        self,
-        n_bits: int = 64,
-        *,
-        orthogonal: bool = True,
-        random_state: Seed = None,
-        n_jobs: int | None = None,
-        verbose: bool = False,
-    ) -> None:
-        self.n_bits = n_bits
-        self.orthogonal = orthogonal
-        self.random_state = random_state
-        self.n_jobs = n_jobs
-        self.verbose = verbose
+    n_bits: int = 64
+    _: KW_ONLY
+    orthogonal: bool = True
+    random_state: Seed = None
+    n_jobs: int | None = None
+    verbose: bool = False
 
     def _learn(self, data: TrainingSet) -> None:
         random = generator(self.random_state)

@@ -1,7 +1,10 @@
 """PCA hashing."""
 
+from dataclasses import KW_ONLY
+
 import numpy as np
 
+from hashldl._base.estimator import with_parameters
 from hashldl._base.threads import thread_count
 from hashldl._linalg.axes import principal_axes
 from hashldl._rows.training_set import TrainingSet
@@ -9,6 +12,7 @@ from hashldl.hashing.base import Hasher
 from hashldl.hashing.hyperplanes import through_mean
 
 
+@with_parameters
 class PCAH(Hasher):
     """Signs of the leading principal components. `ITQ` rotates them, and mostly does better.
 
@@ -16,10 +20,6 @@ class PCAH(Hasher):
     ----------
     n_bits : int
         At most the number of features. Bits beyond the rank of the rows tell nothing.
-    n_jobs : int or None
-        Threads. None uses all the cores that the process may use.
-    verbose : bool
-        Show progress on standard error.
 
     Examples
     --------
@@ -31,12 +31,10 @@ class PCAH(Hasher):
 
     takes_sparse = True
 
-    def __init__(
-        self, n_bits: int = 64, *, n_jobs: int | None = None, verbose: bool = False
-    ) -> None:
-        self.n_bits = n_bits
-        self.n_jobs = n_jobs
-        self.verbose = verbose
+    n_bits: int = 64
+    _: KW_ONLY
+    n_jobs: int | None = None
+    verbose: bool = False
 
     def _learn(self, data: TrainingSet) -> None:
         if self.n_bits > data.shape[1]:

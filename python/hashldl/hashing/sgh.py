@@ -1,10 +1,11 @@
 """Scalable Graph Hashing."""
 
 from collections.abc import Callable
+from dataclasses import KW_ONLY
 
 import numpy as np
 
-from hashldl._base.estimator import generator
+from hashldl._base.estimator import generator, with_parameters
 from hashldl._base.threads import thread_count
 from hashldl._base.types import Array, Codes, Seed
 from hashldl._base.validation import check_integer, check_number
@@ -21,6 +22,7 @@ _PILOT_ROWS = 2048
 _GAMMA = 1e-6
 
 
+@with_parameters
 class SGH(Hasher):
     """Scalable Graph Hashing (Jiang & Li 2015): codes fitted to all pairs' Gaussian similarity.
 
@@ -40,11 +42,6 @@ class SGH(Hasher):
         Rounds in which every bit is learned again, given the others.
     max_samples : int or None
         Train on at most this many random rows. None uses all, at `n_anchors` bytes a row.
-    random_state : int, RandomState or None
-    n_jobs : int or None
-        Threads. None uses all the cores that the process may use.
-    verbose : bool
-        Show progress on standard error.
 
     Examples
     --------
@@ -56,26 +53,15 @@ class SGH(Hasher):
 
     fits_on_cluster = True
 
-    def __init__(
-        self,
-        n_bits: int = 64,
-        *,
-        n_anchors: int = 300,
-        rho: float = 1.75,
-        n_refinements: int = 1,
-        max_samples: int | None = 100_000,
-        random_state: Seed = None,
-        n_jobs: int | None = None,
-        verbose: bool = False,
-    ) -> None:
-        self.n_bits = n_bits
-        self.n_anchors = n_anchors
-        self.rho = rho
-        self.n_refinements = n_refinements
-        self.max_samples = max_samples
-        self.random_state = random_state
-        self.n_jobs = n_jobs
-        self.verbose = verbose
+    n_bits: int = 64
+    _: KW_ONLY
+    n_anchors: int = 300
+    rho: float = 1.75
+    n_refinements: int = 1
+    max_samples: int | None = 100_000
+    random_state: Seed = None
+    n_jobs: int | None = None
+    verbose: bool = False
 
     def _learn(self, data: TrainingSet) -> None:
         n_anchors = check_integer("n_anchors", self.n_anchors, 1, MAX_ANCHORS)

@@ -8,8 +8,9 @@ from sklearn.utils import Tags
 
 from hashldl import _core, metrics
 from hashldl._base.estimator import Estimator
+from hashldl._base.threads import thread_count
 from hashldl._base.types import Array, MatrixLike
-from hashldl._base.validation import check_distributions
+from hashldl._base.validation import check_distributions, check_integer
 from hashldl._rows.training_set import TrainingSet
 
 
@@ -71,6 +72,7 @@ class NeighborsLDL(LDLEstimator):
     """Base of the estimators that keep their training rows in an `averager_`."""
 
     n_neighbors: int | Literal["auto"]
+    n_jobs: int | None
     n_neighbors_: int
     averager_: Any
 
@@ -92,6 +94,33 @@ class NeighborsLDL(LDLEstimator):
         if self.n_neighbors != "auto":
             self.n_neighbors_ = min(self.n_neighbors, len(self.averager_.distributions))
         return self
+
+    def kneighbors(
+        self, X: MatrixLike, n_neighbors: int | None = None, return_distance: bool = True
+    ) -> Any:
+        """Return the distances and the numbers of each row's nearest training rows.
+
+        Distances are Hamming for codes, and otherwise Euclidean. Rows are ordered by distance, then
+        by number. `predict` also counts the rows that tie with the last one. `n_neighbors` defaults
+        to the number that `predict` uses.
+        """
+        queries = self._encode(self._check_features(X))
+        k = self.n_neighbors_ if n_neighbors is None else check_integer("n_neighbors", n_neighbors)
+        distances, rows = self.averager_.nearest(queries, k, thread_count(self.n_jobs))
+        return (distances, rows) if return_distance else rows
+
+    def spread(self, X: MatrixLike) -> Array:
+        """Return each label's standard deviation among the neighbours behind each prediction.
+
+        A large spread means that the neighbours disagree, and the prediction is in doubt.
+        """
+        queries = self._encode(self._check_features(X))
+        deviations = self.averager_.deviation(queries, self.n_neighbors_, thread_count(self.n_jobs))
+        return np.ascontiguousarray(deviations[:, : self.n_labels_])
+
+    def _encode(self, X: Array) -> Array:
+        """Return the rows as the averager takes them."""
+        return X
 
     def _with_rows(self, X: Array, D: Array) -> Any:
         """Return a new averager that also holds these rows."""

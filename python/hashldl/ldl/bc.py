@@ -1,10 +1,11 @@
 """BC-LDL: label distributions from binary codes that are learned one bit at a time."""
 
+from dataclasses import KW_ONLY
 from typing import Literal
 
 import numpy as np
 
-from hashldl._base.estimator import generator
+from hashldl._base.estimator import generator, with_parameters
 from hashldl._base.threads import one_blas_thread, thread_count
 from hashldl._base.types import Array, Codes, Seed
 from hashldl._base.validation import check_integer, check_n_bits, owned
@@ -41,6 +42,7 @@ def _held_out_codes(Z: Array, directions: Array, cross: Array, weights: Array) -
     return pack(Z @ weights - own)
 
 
+@with_parameters
 class BCLDL(HammingNeighborsLDL):
     """Binary coding for label distribution learning, reconstructed after Wang & Geng (2018).
 
@@ -60,11 +62,6 @@ class BCLDL(HammingNeighborsLDL):
         cross-validation.
     n_refinements : int
         How many times each bit is learned again, given all the others.
-    random_state : int, RandomState or None
-    n_jobs : int or None
-        Threads. None uses all the cores that the process may use, where that gains.
-    verbose : bool
-        Show progress on standard error.
 
     Attributes
     ----------
@@ -83,24 +80,14 @@ class BCLDL(HammingNeighborsLDL):
 
     _finds_nonfinite = True
 
-    def __init__(
-        self,
-        n_bits: int = 128,
-        n_neighbors: int | Literal["auto"] = "auto",
-        *,
-        alpha: float | Literal["auto"] = "auto",
-        n_refinements: int = 0,
-        random_state: Seed = None,
-        n_jobs: int | None = None,
-        verbose: bool = False,
-    ) -> None:
-        self.n_bits = n_bits
-        self.n_neighbors = n_neighbors
-        self.alpha = alpha
-        self.n_refinements = n_refinements
-        self.random_state = random_state
-        self.n_jobs = n_jobs
-        self.verbose = verbose
+    n_bits: int = 128
+    n_neighbors: int | Literal["auto"] = "auto"
+    _: KW_ONLY
+    alpha: float | Literal["auto"] = "auto"
+    n_refinements: int = 0
+    random_state: Seed = None
+    n_jobs: int | None = None
+    verbose: bool = False
 
     def _learn(self, data: TrainingSet) -> None:
         n_bits, n_threads = check_n_bits(self.n_bits), thread_count(self.n_jobs)

@@ -1,12 +1,13 @@
 """CPNN: a neural network that scores a row's features together with a label's index."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import KW_ONLY
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from hashldl import _core
-from hashldl._base.estimator import generator
+from hashldl._base.estimator import generator, with_parameters
 from hashldl._base.matrices import row_slices
 from hashldl._base.progress import track
 from hashldl._base.threads import for_each, one_blas_thread, parallel_map, thread_count
@@ -93,6 +94,7 @@ def _rprop(rows: _Rows, network: Array, decay: Array) -> Iterator[Array]:
         yield network
 
 
+@with_parameters
 class CPNN(LDLEstimator):
     """The conditional probability neural network (Geng, Yin & Zhou 2013).
 
@@ -106,10 +108,6 @@ class CPNN(LDLEstimator):
     max_iter : int
     random_state : int, RandomState or None
         Seeds the starting weights and the held-out rows.
-    n_jobs : int or None
-        Threads. None uses all the cores that the process may use, where that gains.
-    verbose : bool
-        Show progress on standard error.
 
     Attributes
     ----------
@@ -125,20 +123,12 @@ class CPNN(LDLEstimator):
 
     _finds_nonfinite = True
 
-    def __init__(
-        self,
-        n_hidden: int = 64,
-        *,
-        max_iter: int = 200,
-        random_state: Seed = None,
-        n_jobs: int | None = None,
-        verbose: bool = False,
-    ) -> None:
-        self.n_hidden = n_hidden
-        self.max_iter = max_iter
-        self.random_state = random_state
-        self.n_jobs = n_jobs
-        self.verbose = verbose
+    n_hidden: int = 64
+    _: KW_ONLY
+    max_iter: int = 200
+    random_state: Seed = None
+    n_jobs: int | None = None
+    verbose: bool = False
 
     def _learn(self, data: TrainingSet) -> None:
         n_hidden = check_integer("n_hidden", self.n_hidden, 1, 65536)

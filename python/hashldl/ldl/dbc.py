@@ -2,8 +2,9 @@
 
 from typing import Literal
 
+from hashldl._base.estimator import with_parameters
 from hashldl._base.threads import thread_count
-from hashldl._base.types import Array, Codes, Seed
+from hashldl._base.types import Array, Codes
 from hashldl._base.validation import owned
 from hashldl._rows.training_set import TrainingSet
 from hashldl.hashing.dbc import DBCLearner
@@ -12,6 +13,7 @@ from hashldl.ldl.averaging import CodeAverager
 from hashldl.ldl.hamming_neighbors import HammingNeighborsLDL
 
 
+@with_parameters
 class DBCLDL(DBCLearner, HammingNeighborsLDL):
     """Discrete binary coding for label distribution learning (Wang & Geng, IJCAI 2019).
 
@@ -37,10 +39,6 @@ class DBCLDL(DBCLearner, HammingNeighborsLDL):
         The number of iterations. Stopping early regularises: with many, bits become constant.
     random_state : int, RandomState or None
         Seeds the starting codes.
-    n_jobs : int or None
-        Threads. None uses all the cores that the process may use, where that gains.
-    verbose : bool
-        Show progress on standard error.
 
     Attributes
     ----------
@@ -62,28 +60,7 @@ class DBCLDL(DBCLearner, HammingNeighborsLDL):
 
     _finds_nonfinite = True
 
-    def __init__(
-        self,
-        n_bits: int = 128,
-        n_neighbors: int | Literal["auto"] = "auto",
-        *,
-        alpha: float = 1e4,
-        beta: float = 1e4,
-        gamma: float | Literal["auto"] = "auto",
-        max_iter: int = 4,
-        random_state: Seed = None,
-        n_jobs: int | None = None,
-        verbose: bool = False,
-    ) -> None:
-        self.n_bits = n_bits
-        self.n_neighbors = n_neighbors
-        self.alpha = alpha
-        self.beta = beta
-        self.gamma = gamma
-        self.max_iter = max_iter
-        self.random_state = random_state
-        self.n_jobs = n_jobs
-        self.verbose = verbose
+    n_neighbors: int | Literal["auto"] = "auto"
 
     def _learn(self, data: TrainingSet) -> None:
         learned = self._learn_codes(data, self._count_tuning_rows(len(data)))

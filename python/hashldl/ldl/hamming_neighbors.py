@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from hashldl._base.threads import thread_count
-from hashldl._base.types import Array, Codes, MatrixLike
+from hashldl._base.types import Array, Codes
 from hashldl._base.validation import check_integer
 from hashldl.ldl.averaging import CodeAverager
 from hashldl.ldl.base import NeighborsLDL
@@ -20,8 +20,6 @@ class HammingNeighborsLDL(NeighborsLDL):
     A subclass's `_learn` sets `hyperplanes_`, and `averager_`, `n_neighbors_` and `shrinkage_`,
     usually by calling `_set_neighbors`.
     """
-
-    n_jobs: int | None
 
     hyperplanes_: Any
     averager_: CodeAverager
@@ -88,24 +86,3 @@ class HammingNeighborsLDL(NeighborsLDL):
         if self.shrinkage_:
             means += self.shrinkage_ * (self.averager_.mean - means)
         return means
-
-    def kneighbors(
-        self, X: MatrixLike, n_neighbors: int | None = None, return_distance: bool = True
-    ) -> Any:
-        """Return the Hamming distances and the numbers of each row's nearest training rows.
-
-        They are ordered by distance, then by row. `predict` also counts the rows that tie with the
-        last one. `n_neighbors` defaults to the number that `predict` uses.
-        """
-        queries = self._encode(self._check_features(X))
-        k = self.n_neighbors_ if n_neighbors is None else check_integer("n_neighbors", n_neighbors)
-        distances, rows = self.averager_.nearest(queries, k, thread_count(self.n_jobs))
-        return (distances, rows) if return_distance else rows
-
-    def spread(self, X: MatrixLike) -> Array:
-        """Return each label's standard deviation among the neighbours behind each prediction.
-
-        A large spread means that the neighbours disagree, and the prediction is in doubt.
-        """
-        queries = self._encode(self._check_features(X))
-        return self.averager_.deviation(queries, self.n_neighbors_, thread_count(self.n_jobs))

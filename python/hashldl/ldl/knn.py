@@ -1,14 +1,15 @@
 """AA-kNN: the mean distribution of the Euclidean neighbours."""
 
+from dataclasses import KW_ONLY
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
 from hashldl import _core
+from hashldl._base.estimator import with_parameters
 from hashldl._base.matrices import as_floats, owned_rows, row_slices
 from hashldl._base.threads import thread_count
-from hashldl._base.types import Array, MatrixLike
+from hashldl._base.types import Array
 from hashldl._base.validation import check_integer, owned
 from hashldl._rows.nearest import nearest_rows
 from hashldl._rows.training_set import TrainingSet
@@ -71,6 +72,10 @@ class EuclideanAverager(Storable):
         D = self.distributions
         return _core.Averager(self._distinct[0], np.hstack([D, D * D]))
 
+    def deviation(self, X: Array, k: int, n_threads: int) -> Array:
+        means, squares = np.hsplit(self.average(X, k, n_threads, self.moments), 2)
+        return np.sqrt((squares - means**2).clip(0))
+
     def average(self, X: Array, k: int, n_threads: int, of: _core.Averager) -> Array:
         """Average over k neighbours, searching ever deeper until each query's ties have ended."""
         search = self._distinct[1]
@@ -90,6 +95,7 @@ class EuclideanAverager(Storable):
         return means
 
 
+@with_parameters
 class KNeighborsLDL(NeighborsLDL):
     """AA-kNN (Geng 2016), by exact search.
 
@@ -97,8 +103,6 @@ class KNeighborsLDL(NeighborsLDL):
     ----------
     n_neighbors : int
         How many rows to average; rows tied at the last distance share the remaining weight.
-    n_jobs : int or None
-        Threads. None uses all the cores that the process may use.
 
     Examples
     --------
@@ -106,9 +110,9 @@ class KNeighborsLDL(NeighborsLDL):
     array([[0.5, 0.5]])
     """
 
-    def __init__(self, n_neighbors: int = 20, *, n_jobs: int | None = None) -> None:
-        self.n_neighbors = n_neighbors
-        self.n_jobs = n_jobs
+    n_neighbors: int = 20
+    _: KW_ONLY
+    n_jobs: int | None = None
 
     def _learn(self, data: TrainingSet) -> None:
         self.n_neighbors_ = min(check_integer("n_neighbors", self.n_neighbors), len(data))
@@ -122,19 +126,3 @@ class KNeighborsLDL(NeighborsLDL):
     def _predict(self, X: Array) -> Array:
         averager = self.averager_
         return averager.average(X, self.n_neighbors_, thread_count(self.n_jobs), averager.means)
-
-    def kneighbors(
-        self, X: MatrixLike, n_neighbors: int | None = None, return_distance: bool = True
-    ) -> Any:
-        """Return the Euclidean distances and the numbers of each row's nearest training rows."""
-        X = self._check_features(X)
-        k = self.n_neighbors_ if n_neighbors is None else check_integer("n_neighbors", n_neighbors)
-        distances, rows = self.averager_.nearest(X, k, thread_count(self.n_jobs))
-        return (distances, rows) if return_distance else rows
-
-    def spread(self, X: MatrixLike) -> Array:
-        """Return each label's standard deviation among the neighbours behind each prediction."""
-        X, n_threads = self._check_features(X), thread_count(self.n_jobs)
-        moments = self.averager_.average(X, self.n_neighbors_, n_threads, self.averager_.moments)
-        means, squares = np.hsplit(moments, 2)
-        return np.sqrt((squares - means**2).clip(0))

@@ -1,11 +1,13 @@
 """The maximum entropy model, trained by BFGS or by improved iterative scaling."""
 
+from dataclasses import KW_ONLY
 from functools import cached_property
 from typing import Literal
 
 import numpy as np
 from scipy.optimize import minimize
 
+from hashldl._base.estimator import with_parameters
 from hashldl._base.matrices import row_slices
 from hashldl._base.threads import one_blas_thread, parallel_map, thread_count
 from hashldl._base.types import Array
@@ -97,6 +99,7 @@ def _iis(problem: _Problem, max_iter: int, tol: float) -> tuple[Array, int]:
     return weights, max_iter
 
 
+@with_parameters
 class MaxEntLDL(LDLEstimator):
     """The maximum entropy model: a softmax of linear scores, fitted for least KL divergence.
 
@@ -112,8 +115,6 @@ class MaxEntLDL(LDLEstimator):
     max_iter : int
     tol : float
         Stop once an iteration lowers the loss by about this little.
-    n_jobs : int or None
-        Threads. None uses all the cores that the process may use, where that gains.
 
     Attributes
     ----------
@@ -132,20 +133,12 @@ class MaxEntLDL(LDLEstimator):
 
     _finds_nonfinite = True
 
-    def __init__(
-        self,
-        solver: Literal["bfgs", "iis"] = "bfgs",
-        *,
-        alpha: float | Literal["auto"] = "auto",
-        max_iter: int = 200,
-        tol: float = 1e-6,
-        n_jobs: int | None = None,
-    ) -> None:
-        self.solver = solver
-        self.alpha = alpha
-        self.max_iter = max_iter
-        self.tol = tol
-        self.n_jobs = n_jobs
+    solver: Literal["bfgs", "iis"] = "bfgs"
+    _: KW_ONLY
+    alpha: float | Literal["auto"] = "auto"
+    max_iter: int = 200
+    tol: float = 1e-6
+    n_jobs: int | None = None
 
     def _learn(self, data: TrainingSet) -> None:
         solve = _bfgs if check_choice("solver", self.solver, ("bfgs", "iis")) == "bfgs" else _iis

@@ -1,11 +1,12 @@
 """LDSVR: multi-output support vector regression on the logits of the degrees."""
 
+from dataclasses import KW_ONLY
 from typing import Literal
 
 import numpy as np
 from scipy.special import log_expit, logit
 
-from hashldl._base.estimator import generator
+from hashldl._base.estimator import generator, with_parameters
 from hashldl._base.threads import one_blas_thread, thread_count
 from hashldl._base.types import Array, Seed
 from hashldl._base.validation import check_integer, check_number
@@ -20,6 +21,7 @@ _FLOOR = 0.1
 _TINY = 1e-9
 
 
+@with_parameters
 class LDSVR(LDLEstimator):
     """Label distribution support vector regression (Geng & Hou 2015).
 
@@ -42,8 +44,6 @@ class LDSVR(LDLEstimator):
         Stop once the rows' places in the tube move by this share of the residuals' size.
     random_state : int, RandomState or None
         Seeds the anchors and the sample.
-    n_jobs : int or None
-        Threads. None uses all the cores that the process may use, where that gains.
 
     Attributes
     ----------
@@ -58,26 +58,15 @@ class LDSVR(LDLEstimator):
     True
     """
 
-    def __init__(
-        self,
-        C: float | Literal["auto"] = "auto",
-        *,
-        epsilon: float = 0.1,
-        width: float = 1.0,
-        n_anchors: int = 1024,
-        max_iter: int = 20,
-        tol: float = 0.01,
-        random_state: Seed = None,
-        n_jobs: int | None = None,
-    ) -> None:
-        self.C = C
-        self.epsilon = epsilon
-        self.width = width
-        self.n_anchors = n_anchors
-        self.max_iter = max_iter
-        self.tol = tol
-        self.random_state = random_state
-        self.n_jobs = n_jobs
+    C: float | Literal["auto"] = "auto"
+    _: KW_ONLY
+    epsilon: float = 0.1
+    width: float = 1.0
+    n_anchors: int = 1024
+    max_iter: int = 20
+    tol: float = 0.01
+    random_state: Seed = None
+    n_jobs: int | None = None
 
     def _learn(self, data: TrainingSet) -> None:
         epsilon = check_number("epsilon", self.epsilon, allow_zero=True)

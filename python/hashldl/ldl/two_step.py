@@ -1,13 +1,14 @@
 """Two-step LDL: kernel regression, corrected by the Hamming neighbours of its prediction."""
 
+from dataclasses import KW_ONLY
 from typing import Literal
 
 import numpy as np
 
-from hashldl._base.estimator import generator
+from hashldl._base.estimator import generator, with_parameters
 from hashldl._base.matrices import row_slices
 from hashldl._base.threads import one_blas_thread, thread_count
-from hashldl._base.types import Array, Codes, MatrixLike, Seed
+from hashldl._base.types import Array, Codes, Seed
 from hashldl._base.validation import check_n_bits
 from hashldl._rows.training_set import TrainingSet
 from hashldl.hashing.hyperplanes import Hyperplanes
@@ -54,6 +55,7 @@ def _cut_cloud(points: Array, n_bits: int, random: np.random.Generator) -> Hyper
     return Hyperplanes(np.zeros_like(scale), scale, np.vstack([normals, -offsets]))
 
 
+@with_parameters
 class TwoStepLDL(HammingNeighborsLDL):
     """The most accurate model here. It tunes itself, and never predicts an exact zero.
 
@@ -101,22 +103,13 @@ class TwoStepLDL(HammingNeighborsLDL):
 
     fits_on_cluster = True
 
-    def __init__(
-        self,
-        n_bits: int = 256,
-        n_neighbors: int | Literal["auto"] = "auto",
-        *,
-        n_anchors: int = 2048,
-        random_state: Seed = None,
-        n_jobs: int | None = None,
-        verbose: bool = False,
-    ) -> None:
-        self.n_bits = n_bits
-        self.n_neighbors = n_neighbors
-        self.n_anchors = n_anchors
-        self.random_state = random_state
-        self.n_jobs = n_jobs
-        self.verbose = verbose
+    n_bits: int = 256
+    n_neighbors: int | Literal["auto"] = "auto"
+    _: KW_ONLY
+    n_anchors: int = 2048
+    random_state: Seed = None
+    n_jobs: int | None = None
+    verbose: bool = False
 
     def _learn(self, data: TrainingSet) -> None:
         n_bits, n_threads = check_n_bits(self.n_bits), thread_count(self.n_jobs)
@@ -195,10 +188,3 @@ class TwoStepLDL(HammingNeighborsLDL):
             opinions = self._opinions(regressed, means)
             predictions[rows] = pool(log_prior, opinions, self.pooling_weights_)
         return predictions
-
-    def spread(self, X: MatrixLike) -> Array:
-        """Return each label's standard deviation among the neighbours behind each prediction.
-
-        A large spread means that like predictions had unlike truths, so this one is in doubt.
-        """
-        return super().spread(X)[:, : self.n_labels_].copy()
