@@ -4,16 +4,20 @@ A code is a row of ``uint64`` words. Bit ``j`` is bit ``j % 64`` of word ``j // 
 padding bits of the last word are 0.
 """
 
-from typing import Literal, TypeAlias
+import binascii
+import operator
+import re
+from collections.abc import Iterable, Sequence
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
 from hashldl import _core
-from hashldl._base.matrices import float_chunks, is_readable
+from hashldl._base.matrices import as_plain_array, float_chunks, is_readable
 from hashldl._base.types import Array, Codes, MatrixLike
-from hashldl._base.validation import check_choice, check_finite, check_n_bits
+from hashldl._base.validation import RowError, check_choice, check_finite, check_n_bits
 
-__all__ = ["from_bytes", "pack", "to_bytes", "unpack"]
+__all__ = ["from_bytes", "from_hex", "from_integers", "pack", "to_bytes", "to_hex", "unpack"]
 
 ByteFormat: TypeAlias = Literal["faiss", "packbits", "ubinary", "binary"]
 _WORD, _BYTE = np.dtype(np.uint64), np.dtype(np.uint8)
@@ -39,7 +43,7 @@ def check_codes(codes: MatrixLike, n_bits: int, name: str = "codes") -> Codes:
             return codes
     elif not hasattr(codes, "dtype") and len(codes) == 0:
         return np.empty((0, width), _WORD)
-    array = np.atleast_2d(codes)
+    array = np.atleast_2d(as_plain_array(codes))
     if array.dtype.kind != "u" or array.dtype.itemsize != 8:
         raise ValueError(
             f"{name} must be packed uint64 words, not {array.dtype}; convert bits with "
@@ -75,7 +79,7 @@ def pack(bits: MatrixLike) -> Codes:
     array([[5],
            [2]], dtype=uint64)
     """
-    values = np.atleast_2d(np.asarray(bits))
+    values = np.atleast_2d(as_plain_array(bits))
     if values.ndim != 2 or values.dtype.kind not in "fiub":
         raise ValueError(f"bits must be a numeric matrix, not {values.dtype} {values.shape}")
     n_bits = check_n_bits(values.shape[1])
@@ -109,6 +113,22 @@ def unpack(codes: MatrixLike, n_bits: int) -> Array:
     return np.unpackbits(data, axis=1, count=n_bits, bitorder="little").view(bool)
 
 
+def _holds_bytes(data: Any) -> bool:
+    if isinstance(data, np.ndarray) and data.dtype != object:
+        return False  # NumPy's own type for bytes drops the zeros at their end.
+    return isinstance(next(iter(data), None), bytes) if hasattr(data, "__iter__") else False
+
+
+def byte_rows(cells: Sequence[Any]) -> Array:
+    """Return equally long `bytes` as a matrix."""
+    for row, cell in enumerate(cells):
+        if not isinstance(cell, bytes):
+            raise RowError("", row, " has no bytes")
+        if len(cell) != len(cells[0]):
+            raise RowError("", row, f" has {len(cell):,} bytes, but others have {len(cells[0]):,}")
+    return np.frombuffer(b"".join(cells), _BYTE).reshape(len(cells), -1)
+
+
 def from_bytes(
     data: MatrixLike, format: ByteFormat | None = None, n_bits: int | None = None
 ) -> Codes:
@@ -116,9 +136,9 @@ def from_bytes(
 
     Parameters
     ----------
-    data : matrix of uint8, or of int8 for "binary"
+    data : matrix of uint8, or of int8 for "binary"; or a `bytes` for each row
     format : {"faiss", "packbits", "ubinary", "binary"}, optional
-        Faiss puts the first bit lowest in its byte, and is assumed for unnamed uint8 data.
+        Faiss and RDKit put the first bit lowest in its byte, as is assumed for unnamed data.
         `np.packbits` and sentence-transformers' ``ubinary`` put it highest. ``binary`` is
         ``ubinary`` minus 128.
     n_bits : int, optional
@@ -129,7 +149,9 @@ def from_bytes(
     >>> from_bytes(np.packbits([[1, 0, 1]], axis=1), "packbits")
     array([[5]], dtype=uint64)
     """
-    array = np.atleast_2d(np.asarray(data))
+    data = [data] if isinstance(data, bytes) else data
+    cells = list(data) if _holds_bytes(data) else None
+    array = np.atleast_2d(as_plain_array(data)) if cells is None else byte_rows(cells)
     if format is None and array.dtype == np.int8:
         raise ValueError(
             "int8 data needs its format named: pass `format='binary'` for sentence-transformers' "
@@ -158,3 +180,94 @@ def to_bytes(codes: MatrixLike, n_bits: int, format: ByteFormat = "faiss") -> Ar
         words = clear_padding(words.copy(), n_bits)
     data = np.ascontiguousarray(words.view(_BYTE)[:, : -(-n_bits // 8)])
     return _core.mirror_bytes(data, 128 * is_centred).view(byte_type) if is_reversed else data
+
+
+def _from_numbers(data: Array, n_bits: int) -> Codes:
+    """Convert big-endian numbers whose highest bit of `n_bits` is the first."""
+    if (n_spare := 8 * data.shape[1] - n_bits) == 0:
+        return from_bytes(data, "packbits")
+    bits = np.unpackbits(data, axis=1)
+    if (is_long := bits[:, :n_spare].any(axis=1)).any():
+        raise RowError("", is_long.argmax(), f" does not fit in {n_bits:,} bits")
+    return pack(bits[:, n_spare:].view(bool))
+
+
+def _hex_rows(texts: list[str], n_digits: int) -> Array:
+    if set(map(len, texts)) <= {n_digits}:
+        try:
+            joined = "".join(texts) if n_digits % 2 == 0 else "0".join(["", *texts])
+            return np.frombuffer(binascii.a2b_hex(joined), _BYTE).reshape(-1, -(-n_digits // 2))
+        except ValueError:
+            pass
+    valid = re.compile(f"[0-9a-fA-F]{{{n_digits}}}")
+    row = next(row for row, text in enumerate(texts) if not valid.fullmatch(text))
+    raise RowError("", row, f" has {texts[row][:70]!r}, which is not {n_digits:,} hex digits")
+
+
+def from_hex(
+    texts: str | Iterable[Any], format: Literal["hex", "fps"] = "hex", n_bits: int | None = None
+) -> Codes:
+    """Convert hashes or fingerprints that are written in hex.
+
+    Parameters
+    ----------
+    texts : str, or one for each row
+        imagehash's hashes may be given as they are.
+    format : {"hex", "fps"}
+        "hex" is a number whose highest bit is the first, as imagehash and PDQ write. "fps" is bytes
+        whose lowest bit is the first, as in FPS files and RDKit's ``BitVectToFPSText``.
+    n_bits : int, optional
+        By default four for each digit. A number that starts with "0x" may lack its leading zeros.
+
+    Examples
+    --------
+    >>> unpack(from_hex(["a1"]), 8).astype(int)
+    array([[1, 0, 1, 0, 0, 0, 0, 1]])
+    """
+    check_choice("format", format, ("hex", "fps"))
+    cells = list(map(str, [texts] if isinstance(texts, str) else texts))
+    has_prefix = bool(cells) and cells[0].startswith(("0x", "0X"))
+    n_bits = check_n_bits(
+        4 * (max(map(len, cells), default=0) - 2 * has_prefix) if n_bits is None else n_bits
+    )
+    n_digits = 2 * -(-n_bits // 8) if format == "fps" else -(-n_bits // 4)
+    if has_prefix:
+        cells = [x[2:].zfill(n_digits) if x[:2].lower() == "0x" and x[2:] else x for x in cells]
+    data = _hex_rows(cells, n_digits)
+    return from_bytes(data, "faiss", n_bits) if format == "fps" else _from_numbers(data, n_bits)
+
+
+def to_hex(codes: MatrixLike, n_bits: int, format: Literal["hex", "fps"] = "hex") -> list[str]:
+    """Write codes in hex. The formats are those of `from_hex`."""
+    if check_choice("format", format, ("hex", "fps")) == "fps":
+        return [row.tobytes().hex() for row in to_bytes(codes, n_bits)]
+    rows = to_bytes(codes, n_bits, "packbits")
+    return [f"{int.from_bytes(row.tobytes()) >> -n_bits % 8:0{-(-n_bits // 4)}x}" for row in rows]
+
+
+def from_integers(values: Iterable[Any], n_bits: int = 64) -> Codes:
+    """Convert hashes that are kept as integers, such as ``int(str(image_hash), 16)``.
+
+    The highest bit is the first, as in `from_hex`. A negative integer is a database's signed form
+    of the same bits. Python's integers may have any length. Floats are refused: they lose bits.
+
+    Examples
+    --------
+    >>> to_hex(from_integers([-1, 2**64 - 1, 255]), 64)
+    ['ffffffffffffffff', 'ffffffffffffffff', '00000000000000ff']
+    """
+    n_bytes = -(-check_n_bits(n_bits) // 8)
+    # NumPy would turn a list of large and negative integers into floats.
+    array = as_plain_array(values) if hasattr(values, "dtype") else np.array(list(values), object)
+    if array.shape[1:] not in ((), (1,)):
+        raise ValueError(f"there must be one integer for each row, not the shape {array.shape}")
+    if array.dtype.kind in "iu" and n_bits == 64:
+        return _from_numbers(array.astype(">u8", order="C").reshape(-1, 1).view(_BYTE), 64)
+    cells = []
+    for row, value in enumerate(array.reshape(-1).tolist()):
+        if not hasattr(value, "__index__") or not -(2**n_bits) <= 2 * int(value) < 2 ** (
+            n_bits + 1
+        ):
+            raise RowError("", row, f" has {value!r:.70}, which is not a {n_bits:,}-bit integer")
+        cells.append((operator.index(value) % 2**n_bits).to_bytes(n_bytes))
+    return _from_numbers(np.frombuffer(b"".join(cells), _BYTE).reshape(-1, n_bytes), n_bits)

@@ -229,7 +229,7 @@ def test_two_files_are_matched_by_id(write):
     assert datasets.load(features, labels_file=labels)[1].tolist() == [[0.5, 0.5], [0, 1]]
     for text, message in [
         ("id,yes,no\na,1,0\nc,0,1\n", "no labels for the id 'b'"),
-        ("id,yes,no\na,1,0\nb,0,1\na,0,1\n", "'a' more than once"),
+        ("id,yes,no\na,1,0\nb,0,1\na,0.5,0.5\n", "'a' more than once"),
         ("yes,no\n1,0\n", "2 rows of features, but .* 1 rows of labels"),
     ]:
         with pytest.raises(ValueError, match=message):

@@ -1,6 +1,7 @@
 """Kinds of matrix, the forms that the core reads, and slices of rows that bound memory."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
@@ -14,6 +15,19 @@ _FLOATS = np.dtype(np.float32), np.dtype(np.float64)
 def is_sparse(X: object) -> bool:
     """Tell SciPy's sparse matrices and arrays, without the cost of importing SciPy."""
     return hasattr(X, "tocsr") and hasattr(X, "nnz")
+
+
+def as_plain_array(values: Any) -> Array:
+    """Like `np.asarray`, but pandas' nullable numbers stay numbers. A missing one becomes NaN."""
+    if not hasattr(values, "iloc"):
+        return np.asarray(values)
+    types = {*values.dtypes} if values.ndim == 2 else {values.dtype}
+    plain = [getattr(type, "numpy_dtype", type) for type in types]
+    if not plain or not all(isinstance(type, np.dtype) and type.kind in "fiub" for type in plain):
+        return np.asarray(values)
+    if all(isinstance(type, np.dtype) for type in types) or not values.isna().any(axis=None):
+        return values.to_numpy(np.result_type(*plain))
+    return values.astype(np.float64).to_numpy()
 
 
 def row_slices(n_rows: int, width: int, max_values: int = CHUNK_VALUES) -> list[slice]:

@@ -5,9 +5,12 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 from hashldl._base.listing import listing
+
+_USED = ("id", "group", "weights")
+_TOLD_BY_ROLES = ("roles", "feature_names", "left_out")
 
 
 def shows_progress() -> bool:
@@ -49,10 +52,25 @@ def _readable(value: Any) -> str:
     return "".join(filter(str.isprintable, str(value)))
 
 
+def _heading(role: str) -> str:
+    if role in ("features", "labels"):
+        return f"{role} from"
+    return role if role in _USED or role.endswith((" by", " file")) else f"left out: {role}"
+
+
+def print_roles(of_files: dict[str, dict[str, list[str]]], stream: TextIO) -> None:
+    for path, roles in of_files.items():
+        for role, names in roles.items():
+            print(f"{_readable(path)}: {_heading(role)}: {_readable(names)}", file=stream)
+
+
 def print_facts(facts: dict[str, Any], as_json: bool) -> None:
     if as_json:
         print(json.dumps(facts, indent=2, default=str))
         return
+    if roles := facts.get("roles"):  # They name the same columns, and say more.
+        facts = {name: value for name, value in facts.items() if name not in _TOLD_BY_ROLES}
+        facts |= {_heading(role): names for role, names in roles.items()}
     shown = {name: value for name, value in facts.items() if value not in (None, [], {})}
     for name, value in shown.items():
         print(f"{name.replace('_', ' '):<{max(map(len, shown))}}  {_readable(value)}")

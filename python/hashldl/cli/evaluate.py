@@ -1,12 +1,13 @@
 """hashldl evaluate"""
 
+import json
 import sys
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
-from hashldl.cli.console import check_output, progress, shows_progress
+from hashldl.cli.console import check_output, print_roles, progress, shows_progress
 from hashldl.cli.options import (
     METHOD_NAMES,
     AsJson,
@@ -59,9 +60,6 @@ def evaluate(
         Option("--metrics", metavar="NAMES", help="Metrics, or all. [default: the paper's six]"),
     ] = None,
     folds: Annotated[int, Option(metavar="N", help="Folds.")] = 10,
-    group: Annotated[
-        str | None, Option(metavar="COLUMN", help="Keep rows of one group in one fold.")
-    ] = None,
     tune_k: Annotated[
         bool, Option("--tune-k", help="Choose the neighbours, 10 to 50, inside each training fold.")
     ] = False,
@@ -107,12 +105,11 @@ def evaluate(
         raise ValueError("--labels-file goes with one file of features, not several")
 
     stems = [Path(path).stem for path in data]
-    sets = {}
+    sets, roles = {}, {}
     for path, stem in zip(data, stems, strict=True):
         with progress("Reading"):
-            rows = label_options.read(path, file_options, group)
-        if rows.left_out:
-            print(f"{path}: not used as features: {rows.left_out}", file=sys.stderr)
+            rows = label_options.read(path, file_options)
+        roles[path] = rows.roles
         sets[stem if stems.count(stem) == 1 else path] = rows.X, rows.D, rows.groups
     if methods is None and any(is_wide_and_sparse(X) for X, _, _ in sets.values()):
         names.remove("aa-knn")
@@ -130,14 +127,20 @@ def evaluate(
         verbose=shows_progress(),
     )
 
-    if output and format:
+    report = evaluation.report(comparison, format) if format else ""
+    if format == "json":
+        report = json.dumps(json.loads(report) | {"roles": roles}, indent=2)
+    if output:
         with replacing(output) as draft:
-            draft.write_text(evaluation.report(comparison, format) + "\n", "utf-8")
+            draft.write_text(report + "\n", "utf-8")
     if format and not output:
-        print(evaluation.report(comparison, format))
+        print(report)
+        if format != "json":
+            print_roles(roles, sys.stderr)
     else:
         from rich.console import Console
 
+        print_roles(roles, sys.stdout)
         console = Console()
         for part in evaluation.terminal_tables(comparison, console.width):
             console.print(part)

@@ -10,27 +10,8 @@ from hashldl.cli.console import check_saved_output, print_facts, progress, rows_
 from hashldl.cli.info import facts_of
 from hashldl.cli.options import AsJson, FileOptions, Jobs, Seed, dense_if_needed, limit_threads
 
+_METRICS = ("euclidean", "cosine", "inner_product", "hamming", "jaccard")
 _HASHERS = {"additive": "AdditiveHash", "itq": "ITQ", "sgh": "SGH", "pcah": "PCAH", "lsh": "LSH"}
-_BITS_PER_COLUMN = {"words": 64, "bits": 1, "faiss": 8, "packbits": 8, "ubinary": 8, "binary": 8}
-
-
-def are_words(X: Any) -> bool:
-    return bool(X.dtype.kind == "u" and X.dtype.itemsize == 8)
-
-
-def as_codes(X: Any, format: str, n_bits: int) -> Any:
-    """Convert rows of a file of codes to packed words."""
-    from hashldl import codes
-    from hashldl._base.matrices import is_sparse
-
-    X = X.toarray() if is_sparse(X) else X
-    if format == "words":
-        return codes.check_codes(X, n_bits)
-    if format != "bits":
-        return codes.from_bytes(X, format, n_bits)  # type: ignore[arg-type]
-    if X.shape[1] != n_bits:
-        raise ValueError(f"the codes have {X.shape[1]:,} bits, not {n_bits:,}")
-    return codes.pack(X)
 
 
 def index(
@@ -49,8 +30,8 @@ def index(
         str | None,
         Option(
             metavar="FORMAT",
-            help="The file holds codes: words (uint64, the default for that type), bits (a "
-            "column each), or bytes as faiss, packbits, ubinary or binary.",
+            help="The file holds codes: hex, integer or fps (a hash a cell), words (uint64), bits "
+            "(a column each), or bytes as faiss, packbits, ubinary or binary.",
         ),
     ] = None,
     hasher: Annotated[
@@ -70,6 +51,7 @@ def index(
     Examples:
       hashldl index embeddings.npy --metric cosine -o items.hldl
       hashldl index products.parquet --features embedding --id sku --bits 256 -o items.hldl
+      hashldl index photos.csv --features phash -o photos.hldl
       hashldl index fingerprints.npy --codes packbits --metric jaccard -o items.hldl
     """
     import numpy as np
@@ -77,13 +59,17 @@ def index(
     from hashldl._base.validation import check_choice, check_n_bits
 
     check_n_bits(1 if bits is None else bits)
-    check_choice("--codes", codes or "words", _BITS_PER_COLUMN)
     check_choice("--hasher", hasher, _HASHERS)
     check_saved_output(output, vectors)
     limit_threads(jobs)
-    with progress("Reading"):
-        file = file_options.open(vectors)
+    with progress("Reading"), rows_of(vectors):
+        file = file_options.open(vectors, codes=codes, n_bits=bits, metric=metric)
         X, texts, _ = file.read()
+
+    if metric is None and file.metric not in (None, *_METRICS):
+        raise ValueError(
+            f"{vectors} is meant for the metric {file.metric!r}; choose one with --metric"
+        )
 
     annotations: dict[str, Any] = {"columns": file.feature_names, "id_column": file.id_name}
     ids = None
@@ -95,14 +81,13 @@ def index(
 
     built: Any
     with progress("Indexing"), rows_of(vectors):
-        if codes or are_words(X):
-            annotations["codes"] = codes = codes or "words"
-            n_bits = bits or X.shape[1] * _BITS_PER_COLUMN[codes]
-            built = hashldl.HammingIndex(n_bits, metric or "hamming")  # type: ignore[arg-type]
-            built.add(as_codes(X, codes, n_bits), ids, n_jobs=jobs)
+        if file.code_format and file.n_bits:
+            annotations["codes"] = file.code_format
+            built = hashldl.HammingIndex(file.n_bits, file.metric or "hamming")  # type: ignore[arg-type]
+            built.add(X, ids, n_jobs=jobs)
         else:
             X = dense_if_needed(X)
-            distance: Any = metric or file.metric or "euclidean"
+            distance: Any = file.metric or "euclidean"
             coder = None if hasher == "additive" else getattr(hashldl, _HASHERS[hasher])()
             if coder and bits:
                 coder.set_params(n_bits=bits)
@@ -113,4 +98,7 @@ def index(
             built.fit(X, n_jobs=jobs).add(X, ids, n_jobs=jobs, copy=not isinstance(X, np.memmap))
     built.annotations = annotations
     built.save(output)
-    print_facts({"file": str(output), **facts_of(built), "left_out": file.left_out}, as_json)
+    print_facts(
+        {"file": str(output), **facts_of(built), "left_out": file.left_out, "roles": file.roles},
+        as_json,
+    )

@@ -49,8 +49,8 @@ def info(
     """
     from hashldl.datasets.formats import SUFFIXES, describe
 
-    facts = {"file": str(file), "bytes": file.stat().st_size}
-    if file.suffix.lower() in (*SUFFIXES, ".gz"):
+    facts = {"file": str(file), "bytes": None if file.is_dir() else file.stat().st_size}
+    if file.is_dir() or file.suffix.lower() in (*SUFFIXES, ".gz"):
         facts |= describe(file, file_options.keywords()["text"])
     else:
         with progress("Verifying"):

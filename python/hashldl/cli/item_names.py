@@ -10,10 +10,14 @@ from hashldl._base.types import Array
 from hashldl.cli.writers import as_column
 
 
+def _joined(values: Any) -> Any:
+    return values.combine_chunks() if isinstance(values, pa.ChunkedArray) else values
+
+
 def as_numbers(texts: Any) -> Array | None:
     """Return the ids as integers, if they are distinct and would be written back the same."""
     try:
-        numbers = texts.cast(pa.int64()).combine_chunks()
+        numbers = _joined(texts.cast(pa.int64()))
     except pa.ArrowInvalid:
         return None
     if not pc.all(pc.equal(numbers.cast(pa.string()), texts)).as_py():
@@ -24,7 +28,7 @@ def as_numbers(texts: Any) -> Array | None:
 
 
 def annotations_for(texts: Any) -> dict[str, Array]:
-    joined = texts.cast(pa.large_string()).combine_chunks()
+    joined = _joined(texts.cast(pa.large_string()))
     _, offsets, data = joined.buffers()
     starts = np.frombuffer(offsets, np.int64)[joined.offset :][: len(joined) + 1]
     return {"id_offsets": starts, "id_text": np.frombuffer(data, np.uint8)}

@@ -46,7 +46,11 @@ def _joined(selection: list[str] | None) -> str | list[str] | None:
 class FileOptions:
     features: Annotated[
         list[str] | None,
-        _text("--features", "COLUMNS", "Feature columns, or the variable. [default: the numbers]"),
+        _text(
+            "--features",
+            "COLUMNS",
+            "Feature columns, or the variable. [default: the vector, or the numbers]",
+        ),
     ] = None
     ignore: Annotated[list[str] | None, _text("--ignore", "COLUMNS", "Columns to leave out.")] = (
         None
@@ -65,6 +69,7 @@ class FileOptions:
         bool | None,
         Option("--totals-row/--no-totals-row", help="CSV: the last row is totals; leave it out."),
     ] = None
+    sheet: Annotated[str | None, _text("--sheet", "NAME", "Excel: the sheet to read.")] = None
 
     def keywords(self) -> dict[str, Any]:
         from hashldl.datasets import TextFormat
@@ -92,28 +97,40 @@ class LabelOptions:
         _text(
             "--labels",
             "COLUMNS",
-            "Label columns ('joy,fear', 'joy:fear', 'votes_*'), one column of class names, "
+            "Label columns ('joy,fear', 'joy:fear', 'votes_*'), one column of classes or votes, "
             "or the variable. [default: label*]",
         ),
     ] = None
     labels_file: Annotated[
         Path | None, _text("--labels-file", "FILE", "A second file that holds the labels.")
     ] = None
+    labels_id: Annotated[
+        str | None,
+        _text("--labels-id", "COLUMN", "The key of that file. [default: the shared one]"),
+    ] = None
+    group: Annotated[
+        str | None, _text("--group", "COLUMN", "Rows of one group are held out together.")
+    ] = None
+    weights: Annotated[str | None, _text("--weights", "COLUMN", "The weight of each row.")] = None
     normalize: Annotated[
-        bool, Option("--normalize", help="Divide vote counts or percentages by each row's sum.")
+        bool, Option("--normalize", help="The labels are vote counts or percentages.")
     ] = False
 
-    def read(self, path: str, file: FileOptions, group: str | None = None) -> "Dataset":
+    def read(self, path: str, file: FileOptions) -> "Dataset":
         from hashldl import datasets
 
-        return datasets.read(
+        data = datasets.read(
             path,
             labels=_joined(self.labels),
             labels_file=self.labels_file,
             normalize=self.normalize,
-            group=group,
+            labels_id=self.labels_id,
+            group=self.group,
+            weights=self.weights,
             **file.keywords(),
         )
+        data.check_features()
+        return data
 
 
 @dataclass

@@ -7,7 +7,6 @@ from typer import Argument, Option
 
 import hashldl
 from hashldl.cli.console import check_output, print_facts, progress, rows_of
-from hashldl.cli.index import are_words, as_codes
 from hashldl.cli.options import FileOptions, Jobs, Rows, RowsAsJson, dense_if_needed, limit_threads
 
 _HEADER = ["query", "rank", "id", "distance"]
@@ -59,7 +58,15 @@ def search(
     if codes and not holds_codes:
         raise ValueError(f"--codes needs an index of codes, but {index_file} holds vectors")
     options: dict[str, Any] = {} if rerank is None else {"rerank": rerank}
-    format = codes or index.annotations.get("codes", "words")
+    of_codes: dict[str, Any] = {}
+    if holds_codes:
+        usual = index.annotations.get("codes")
+        of_codes = {
+            "codes": codes,
+            "usual_codes": usual,
+            "n_bits": index.n_bits,
+            "metric": index.metric,
+        }
     names = ItemNames(index.annotations)
     rows = file_options.open(
         queries,
@@ -67,6 +74,7 @@ def search(
         n_features=getattr(index, "n_features", None),
         usual_id=index.annotations.get("id_column"),
         queries=True,
+        **of_codes,
     )
 
     n_queries = n_hits = 0
@@ -76,11 +84,7 @@ def search(
     ):
         for Q, query_ids, start in rows.batches(len(_HEADER) * min(k, len(index))):
             with rows_of(queries, start):
-                if holds_codes:
-                    Q = as_codes(Q, "words" if are_words(Q) else format, index.n_bits)
-                else:
-                    Q = dense_if_needed(Q)
-                distances, ids = index.search(Q, k, n_jobs=jobs, **options)
+                distances, ids = index.search(dense_if_needed(Q), k, n_jobs=jobs, **options)
             count, width = ids.shape
             numbers = np.arange(count).repeat(width)
             query = (

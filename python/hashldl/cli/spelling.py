@@ -7,8 +7,8 @@ The library's messages know only Python. They put a keyword between backticks, a
 import re
 
 _SAME_NAMES = """
-    decimal encoding features group header_rows ignore labels labels_file normalize rerank skip_rows
-    totals_row
+    codes decimal encoding features group header_rows ignore labels labels_file labels_id normalize
+    rerank sheet skip_rows totals_row weights
 """
 _FLAGS = {
     **{keyword: "--" + keyword.replace("_", "-") for keyword in _SAME_NAMES.split()},
@@ -23,11 +23,15 @@ _QUOTED = re.compile(rf"`(?:TextFormat\(|hashldl\.datasets\.)?({_KEYWORDS})(?:=(
 _LEADING = re.compile(rf"^({_KEYWORDS})(?= must be | cannot be )")
 
 
+def _shell(value: str) -> str:
+    return value if "*" in value else value.strip("'")
+
+
 def _flag(match: re.Match[str]) -> str:
     flag, value = _FLAGS[match[1]], match[2]
     if value == "False":
         return flag.replace("--", "--no-")
-    return flag if value in (None, "True", "...") else " ".join([flag, value.strip("'")])
+    return flag if value in (None, "True", "...") else f"{flag} {_shell(value)}"
 
 
 def with_flags(message: str) -> str:

@@ -90,5 +90,11 @@ def train(
     if file_options.id_column:
         model.annotations = {"id_column": file_options.id_column}
     model.save(output)
-    facts = {"file": str(output), **facts_of(model), "rows": len(rows.D), "left_out": rows.left_out}
+    facts = {
+        "file": str(output),
+        **facts_of(model),
+        "rows": len(rows.y),
+        "left_out": rows.left_out,
+        "roles": rows.roles,
+    }
     print_facts(facts, as_json)

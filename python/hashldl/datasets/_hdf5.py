@@ -8,11 +8,21 @@ from typing import Any
 import numpy as np
 
 from hashldl._base.extras import import_extra
-from hashldl._base.limits import check_declared_size, check_memory
+from hashldl._base.limits import MAX_LINE_CHARACTERS, check_declared_size, check_memory
 from hashldl._base.matrices import row_slices
-from hashldl.datasets._variables import SPARSE, TEXT, Variable, Variables, checked_sparse, kind_of
+from hashldl.datasets._variables import (
+    SPARSE,
+    TEXT,
+    Variable,
+    Variables,
+    checked_sparse,
+    faults_of,
+    kind_of,
+)
 
-_METRICS = {"euclidean": "euclidean", "angular": "cosine", "cosine": "cosine"}
+# The names of ann-benchmarks and VIBE. "normalized" is 1 less the product of unit vectors.
+_METRICS = {"l2": "euclidean", "angular": "cosine", "normalized": "cosine"}
+_METRICS |= dict.fromkeys(("ip", "dot", "mips"), "inner_product")
 
 
 def _attribute(node: Any, name: str) -> str:
@@ -20,13 +30,27 @@ def _attribute(node: Any, name: str) -> str:
     return value.decode() if isinstance(value, bytes) else str(value)
 
 
+def _decoded(units: Any) -> str:
+    return units.astype("<u2").tobytes().decode("utf-16-le")
+
+
+def _cell_text(cell: Any, name: str) -> str:
+    if "MATLAB_empty" in cell.attrs:
+        return ""
+    is_text = _attribute(cell, "MATLAB_class") == "char" and cell.shape[1:] == (1,)
+    if not is_text or cell.external or cell.is_virtual or cell.size > MAX_LINE_CHARACTERS:
+        raise ValueError(f"{name} is a cell array of something other than names")
+    return _decoded(cell[()])
+
+
 class Hdf5(Variables):
     def __init__(self, path: Path) -> None:
         h5py = import_extra("h5py", "hdf5")
         self.path, self._h5py, self.variables = path, h5py, {}
-        with self._faults(), h5py.File(path, "r") as file:
+        with faults_of(path), h5py.File(path, "r") as file:
             file.visititems(self._list)  # It follows no link into another file.
-            self.metric = _METRICS.get(_attribute(file, "distance"))
+            metric = (_attribute(file, "distance") or _attribute(file, "metric")).lower()
+            self.metric = _METRICS.get(metric, metric) or None
 
     def _list(self, name: str, node: Any) -> None:
         if name.startswith("#") or "MATLAB_sparse" in node.parent.attrs:
@@ -36,7 +60,7 @@ class Hdf5(Variables):
             shape = (0, 0) if "MATLAB_empty" in node.attrs else node.shape or ()
             kind = TEXT if self._h5py.check_string_dtype(node.dtype) else kind_of(node.dtype)
             if matlab_class in ("char", "cell") or "MATLAB_object_decode" in node.attrs:
-                kind = matlab_class
+                kind = TEXT if matlab_class in ("char", "cell") else matlab_class
             # MATLAB stores columns first, so HDF5 sees the transpose.
             self.variables[name] = Variable(shape[::-1] if matlab_class else shape, kind)
         elif "MATLAB_sparse" in node.attrs:
@@ -70,10 +94,20 @@ class Hdf5(Variables):
             dataset.read_direct(values, rows, rows)
         return values
 
+    def _texts(self, file: Any, name: str) -> Any:
+        """Read MATLAB's characters, a text to a row, or a cell array of texts."""
+        values = self._values(file, name).T
+        if _attribute(file[name], "MATLAB_class") == "char":
+            return np.strings.rstrip([_decoded(row) for row in values])
+        check_memory(1024 * values.size, name)
+        return np.array([_cell_text(file[reference], name) for reference in values.flat])
+
     def _read(self, name: str) -> Any:
         shape, kind = self.variables[name]
         with self._h5py.File(self.path, "r") as file:
             node = file[name]
+            if kind == TEXT and "MATLAB_class" in node.attrs:
+                return self._texts(file, name)
             if kind != SPARSE:
                 values = self._values(file, name)
                 return values.T if "MATLAB_class" in node.attrs else values

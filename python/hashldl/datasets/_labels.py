@@ -1,4 +1,4 @@
-"""Turning a file's label columns or variable into distributions."""
+"""Turning a file's label columns or variable into distributions, or into counts of votes."""
 
 import math
 from typing import Any, NamedTuple
@@ -6,82 +6,125 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hashldl._base.limits import MAX_LABELS, check_count, check_result_size
-from hashldl._base.listing import listing
 from hashldl._base.matrices import is_sparse
 from hashldl._base.types import Array
 from hashldl._base.validation import RowError, check_distributions, normalize
-from hashldl.datasets._numbers import parse
-from hashldl.datasets._table import Piece, Selection, Table
+from hashldl.datasets._numbers import is_missing, parse
+from hashldl.datasets._roles import Roles, total_among
+from hashldl.datasets._table import Piece, Selection
 from hashldl.datasets._variables import NUMBERS, SPARSE, TEXT, Variables, as_text
 
 _LABEL_VARIABLES = ("labels", "d", "y", "distributions")
+_MAX_FRACTIONAL_RATINGS = 101
 
 
 class Labels(NamedTuple):
-    D: Array
+    """`values` is a matrix as the file has it, or each row's class as a number."""
+
+    values: Any
     names: list[str] | None
+    owner: str
+    unit: str = "row"
+    positions: Array | None = None
 
+    def in_place(self, error: RowError) -> ValueError:
+        row = error.row if self.positions is None else self.positions[error.row]
+        return ValueError(error.at(f"{self.unit} {row}"))
 
-def _one_hot(classes: list[str], class_of_row: Array, owner: str) -> Labels:
-    """Give each class a column: in the order of their values if all are numbers, else by name."""
-    check_count(len(classes), MAX_LABELS, "classes", owner)
-    if "" in classes or "nan" in classes:
-        missing = classes.index("" if "" in classes else "nan")
-        raise RowError("", (class_of_row == missing).argmax(), f" of {owner} has no class")
-    keys: Any = [parse(name.replace(",", "."), ".") for name in classes]
-    if not all(map(math.isfinite, keys)):
-        keys = classes
-    elif fractions := [name for name, key in zip(classes, keys, strict=True) if key % 1]:
-        raise ValueError(
-            f"{owner} is one column of numbers such as {fractions[0]}: neither class names nor a "
-            "distribution, which needs a column for each label"
-        )
-    else:
-        keys = list(map(int, keys))
-    ordered = sorted(set(keys))
-    check_result_size(len(class_of_row), len(ordered), 8)
-    position = {key: column for column, key in enumerate(ordered)}
-    D = np.zeros((len(class_of_row), len(ordered)))
-    D[np.arange(len(D)), np.array([position[key] for key in keys])[class_of_row]] = 1
-    return Labels(D, list(map(str, ordered)))
+    @property
+    def are_single_votes(self) -> bool:
+        """Tell whether each row could be one rater's answer: a class, or ticks."""
+        return bool(self.values.ndim == 1 or ((self.values == 0) | (self.values == 1)).all())
 
+    def _refuse_fractions(self, limit: int) -> None:
+        names = self.names or []
+        numbers = [parse(name, ".") for name in names]
+        if len(names) > limit and all(map(math.isfinite, numbers)):
+            for name in (name for name, number in zip(names, numbers, strict=True) if number % 1):
+                raise ValueError(
+                    f"{self.owner} is one column of numbers such as {name}: neither class names "
+                    "nor a distribution, which needs a column for each label"
+                )
 
-def _distributions(values: Any, owner: str, normalizing: bool) -> Array:
-    return check_distributions(normalize(values, owner) if normalizing else values, owner)
+    def pooled(self, items: Array, weights: Array | None = None) -> Array:
+        """Count the votes of each item. Rows whose item is -1 are not counted."""
+        asked, n_items = items >= 0, int(items.max()) + 1
+        weights = np.ones(len(items)) if weights is None else weights
+        if self.values.ndim == 2:
+            votes = self.values[asked] * weights[asked, None]
+            return np.column_stack([np.bincount(items[asked], column) for column in votes.T])
+        self._refuse_fractions(_MAX_FRACTIONAL_RATINGS if asked.sum() > n_items else 0)
+        n_labels = len(self.names or ())
+        check_result_size(n_items, n_labels, 8)
+        cells = items[asked] * n_labels + self.values[asked]
+        return np.bincount(cells, weights[asked], n_items * n_labels).reshape(n_items, n_labels)
 
-
-class LabelColumns:
-    """The label columns of a table: what to ask it for, and what to make of the answer."""
-
-    def __init__(self, table: Table, columns: list[int]) -> None:
-        self._table, self.columns = table, columns
-        self._names = table.value_names(columns)
-        n_labels = len(self._names or columns)
-        check_count(n_labels, MAX_LABELS, "labels", table.path)
-        self.numbers, self.texts = ([columns], []) if n_labels > 1 else ([], columns)
-
-    @classmethod
-    def chosen(cls, table: Table, selection: Selection, ignored: list[int]) -> "LabelColumns":
-        found = table.select(selection, "labels") if selection else table.matching("label*")
-        if not (columns := [column for column in found if column not in ignored]):
-            raise ValueError(
-                f"name the label columns of {table.path} with `labels`, such as 'joy,fear', "
-                f"'joy:fear' or 'votes_*'. It has: {listing(table.names)}"
-            )
-        return cls(table, columns)
-
-    def labels(self, rows: Piece, normalizing: bool) -> Labels:
-        """Make labels from the last matrix, or from the last text column if they are classes."""
-        owner = str(self._table.path)
+    def by_row(self, normalizing: bool) -> tuple[Array, bool]:
+        """Return each row's distribution or its counts, and whether they are counts."""
+        values = self.values
+        if values.ndim == 1:
+            return self.pooled(np.arange(len(values))), False
         try:
-            if self.numbers:
-                D = _distributions(rows.matrices[-1], f"the labels in {owner}", normalizing)
-                return Labels(D, self._names)
-            coded = rows.texts[-1].dictionary_encode().combine_chunks()
-            owner = f"column {self._table.names[self.columns[0]]!r} in {owner}"
-            return _one_hot(coded.dictionary.to_pylist(), np.from_dlpack(coded.indices), owner)
+            if normalizing:
+                values = values.toarray() if is_sparse(values) else values
+                if _are_counts(values):
+                    return np.array(values, np.float64, order="C"), True
+                values = normalize(values, self.owner)
+            D = check_distributions(values, self.owner)
         except RowError as error:
-            raise ValueError(error.at(f"{self._table.unit} {rows.positions[error.row]}")) from None
+            raise self.in_place(error) from None
+        # A mapped D would change, or fault, if its file were written again.
+        return D if D.flags.writeable else np.array(D), False
+
+
+def _are_counts(values: Array) -> bool:
+    if values.ndim != 2 or not values.size or not np.isfinite(values).all():
+        return False
+    return bool(
+        values.min() >= 0 and (values.dtype.kind != "f" or (values == values.round()).all())
+    )
+
+
+def _classes(names: list[str], class_of_row: Array, place: Labels) -> Labels:
+    """Order the classes by their values if all are numbers, else by name."""
+    check_count(len(names), MAX_LABELS, "classes", place.owner)
+    keys: Any = [parse(name.replace(",", "."), ".") for name in names]
+    # "NA" or "none" may be a class among words, but among ratings it is a gap.
+    are_ratings = all(math.isfinite(k) or is_missing(n) for k, n in zip(keys, names, strict=True))
+    for number, name in enumerate(names):
+        if name in ("", "nan") or (
+            are_ratings and is_missing(name) and any(map(math.isfinite, keys))
+        ):
+            error = RowError(
+                "", (class_of_row == number).argmax(), f" of {place.owner} has no class"
+            )
+            raise place.in_place(error)
+    keys = [k if k % 1 else int(k) for k in keys] if all(map(math.isfinite, keys)) else names
+    ordered = sorted(set(keys))
+    position = {key: column for column, key in enumerate(ordered)}
+    values = np.array([position[key] for key in keys])[class_of_row]
+    return place._replace(values=values, names=list(map(str, ordered)))
+
+
+def are_classes(roles: Roles) -> bool:
+    n_labels = roles.table.width_of(roles.labels)
+    check_count(n_labels, MAX_LABELS, "labels", roles.table.path)
+    return n_labels == 1
+
+
+def column_labels(roles: Roles, values: Any, rows: Piece) -> Labels:
+    """Make labels from the matrix of the label columns, or from the text of the only one."""
+    table = roles.table
+    if are_classes(roles):
+        owner = f"column {table.names[roles.labels[0]]!r} in {table.path}"
+        coded = values.dictionary_encode().combine_chunks()
+        place = Labels(None, None, owner, table.unit, rows.positions)
+        return _classes(coded.dictionary.to_pylist(), np.from_dlpack(coded.indices), place)
+    if values.shape[1] == len(roles.labels) and (total := total_among(values)) is not None:
+        roles.leave_out([roles.labels[total]], "totals")
+        values = np.delete(values, total, axis=1)
+    names = table.value_names(roles.labels)
+    return Labels(values, names, f"the labels in {table.path}", table.unit, rows.positions)
 
 
 def label_variable(file: Variables, selection: Selection, *, is_label_file: bool) -> str:
@@ -95,11 +138,11 @@ def label_variable(file: Variables, selection: Selection, *, is_label_file: bool
     )
 
 
-def variable_labels(file: Variables, name: str, n_rows: int, normalizing: bool) -> Labels:
+def variable_labels(file: Variables, name: str, n_rows: int | None) -> Labels:
     shape, kind = file.variables[name]
     owner = f"{name} in {file.path}"
-    are_classes = kind == TEXT or shape in ((n_rows,), (n_rows, 1), (1, n_rows))
-    if len(shape) == 2 and not are_classes:
+    is_vector = kind == TEXT or len(shape) == 1 or shape[1:] == (1,) or shape == (1, n_rows)
+    if len(shape) == 2 and not is_vector:
         if shape[0] != n_rows == shape[1]:
             raise ValueError(
                 f"{owner} is {shape[0]:,} x {shape[1]:,}, but there are {n_rows:,} rows of "
@@ -107,13 +150,12 @@ def variable_labels(file: Variables, name: str, n_rows: int, normalizing: bool) 
             )
         check_count(shape[1], MAX_LABELS, "labels", owner)
     values = file.read(name)
-    if are_classes or values.ndim == 1:
+    if is_vector:
         flat = (values.toarray() if is_sparse(values) else values).reshape(-1)
         classes, class_of_row = np.unique(flat, return_inverse=True)
-        return _one_hot(as_text(classes).tolist(), class_of_row, owner)
-    D = _distributions(values, owner, normalizing)
-    names = file.texts(None, "label_names", D.shape[1], "labels")
-    # A mapped D would change, or fault, if its file were written again.
-    return Labels(
-        np.array(D) if not D.flags.writeable else D, None if names is None else names.tolist()
-    )
+        return _classes(as_text(classes).tolist(), class_of_row, Labels(None, None, owner))
+    if is_sparse(values):
+        check_result_size(shape[0], shape[1], 8)
+        values = values.toarray()
+    names = file.texts(None, "label_names", shape[1], "labels") if len(shape) == 2 else None
+    return Labels(values, None if names is None else names.tolist(), owner)

@@ -11,7 +11,15 @@ import scipy.io
 
 from hashldl._base.limits import check_declared_size, check_memory
 from hashldl._base.matrices import is_sparse
-from hashldl.datasets._variables import NUMBERS, SPARSE, TEXT, Variable, Variables, checked_sparse
+from hashldl.datasets._variables import (
+    NUMBERS,
+    SPARSE,
+    TEXT,
+    Variable,
+    Variables,
+    checked_sparse,
+    faults_of,
+)
 
 NUMERIC_CLASSES = {"double", "single", "logical"} | {
     f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)
@@ -56,7 +64,7 @@ def _check_matrices(file: BinaryIO, order: str, elements: Iterable[tuple[int, in
 class Matlab(Variables):
     def __init__(self, path: Path) -> None:
         self.path = path
-        with self._faults(), path.open("rb") as file:
+        with faults_of(path), path.open("rb") as file:
             if scipy.io.matlab.matfile_version(file)[0] == 1:
                 order = "<" if file.read(128)[126:] == b"IM" else ">"
                 _check_matrices(file, order, _elements(file, order, 128, path.stat().st_size))

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 _TRUTHS = {"true": 1.0, "false": 0.0}
 _MISSING = {"", "na", "n/a", "nan", "null", "none", "-", "?", "#n/a"}
@@ -20,6 +20,45 @@ _GROUPED = {
     ",": re.compile(r"[-+]?[1-9]\d{0,2}([.'\s]\d{3})+(,\d*)?"),
 }
 _EITHER_WAY = re.compile(r"[-+\u2212]?[1-9]\d{0,2}[.,]\d{3}")
+_WHOLE = re.compile(r"[-+]?[0-9]{1,20}(\.0+)?")
+_INTEGER = re.compile(r"-?[0-9]{1,20}")
+_HEX = re.compile(r"(0x)?[0-9a-f]{16,}", re.IGNORECASE)
+# Wider than what is read: a vector that was printed with gaps or types is refused, not left out.
+_VECTOR = re.compile(r"(?:\w+\()?[\[{]([^\"':]*)[\]}](?:[^\[]*\))?")
+_ELEMENT = re.compile(
+    r"(np\.\w+\()?[-+.\d\[\]e]+\)?|-?(nan|inf|infinity|null|none|true|false)", re.IGNORECASE
+)
+
+
+def is_whole(cell: str) -> bool:
+    return bool(_WHOLE.fullmatch(cell))
+
+
+def is_integer(cell: str) -> bool:
+    """Tell the digits of a signed or unsigned 64-bit integer."""
+    return bool(_INTEGER.fullmatch(cell)) and -(2**63) <= int(cell) < 2**64
+
+
+def hash_spelling(cells: Sequence[str]) -> str | None:
+    """Tell cells that are hashes: integers too long for a float, or equally long hex or bits."""
+    if not cells or max(map(len, cells)) < 16:
+        return None
+    is_even = len(set(map(len, cells))) == 1
+    if is_even and not any(cell.strip("01") for cell in cells):
+        return "bits"
+    # A stray cell is a fault to name later, not a reason to read the rest as floats.
+    if 2 * sum(is_integer(cell) and abs(int(cell)) > 2**53 for cell in cells) >= len(cells):
+        return "integer" if not is_even or len(cells[0]) > 16 else "hex"
+    is_hex = 2 * sum(bool(_HEX.fullmatch(cell)) for cell in cells) > len(cells)
+    return "hex" if is_hex and not all(map(is_integer, cells)) else None
+
+
+def vector_length(cell: str) -> int:
+    """Count the numbers in a cell such as [1, 2] or [1 2]. Any other cell has none."""
+    if cell[-1:] not in ("]", "}", ")") or not (match := _VECTOR.fullmatch(cell)):
+        return 0
+    elements = match[1].replace(",", " ").split()
+    return len(elements) if all(map(_ELEMENT.fullmatch, elements[:8])) else 0
 
 
 def is_missing(cell: str) -> bool:

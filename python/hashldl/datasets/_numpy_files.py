@@ -10,7 +10,14 @@ import numpy as np
 from numpy.lib import format as npy
 
 from hashldl._base.limits import check_declared_size, check_memory
-from hashldl.datasets._variables import SPARSE, Variable, Variables, checked_sparse, kind_of
+from hashldl.datasets._variables import (
+    SPARSE,
+    Variable,
+    Variables,
+    checked_sparse,
+    faults_of,
+    kind_of,
+)
 
 
 def _header(file: IO[bytes], size: int, name: str) -> tuple[tuple[int, ...], bool, Any]:
@@ -27,7 +34,7 @@ def _header(file: IO[bytes], size: int, name: str) -> tuple[tuple[int, ...], boo
 class Npy(Variables):
     def __init__(self, path: Path) -> None:
         self.path = path
-        with self._faults(), path.open("rb") as file:
+        with faults_of(path), path.open("rb") as file:
             shape, _, dtype = _header(file, path.stat().st_size, "the array")
         self.variables = {"array": Variable(shape, kind_of(dtype))}
 
@@ -38,7 +45,7 @@ class Npy(Variables):
 class Npz(Variables):
     def __init__(self, path: Path) -> None:
         self.path, self._headers, self.variables = path, {}, {}
-        with self._faults(), zipfile.ZipFile(path) as archive:
+        with faults_of(path), zipfile.ZipFile(path) as archive:
             for member in archive.infolist():
                 if member.filename.endswith(".npy"):
                     name = member.filename.removesuffix(".npy")

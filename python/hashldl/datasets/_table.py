@@ -5,28 +5,24 @@ import re
 import unicodedata
 from abc import ABC, abstractmethod
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple, NoReturn, TypeAlias
 
 import numpy as np
 
-from hashldl._base.limits import check_memory
+from hashldl._base.limits import MAX_FEATURES, check_count, check_memory
 from hashldl._base.listing import listing
 from hashldl._base.types import Array
+from hashldl._base.validation import RowError
+from hashldl.datasets._numbers import is_missing, looks_numeric, vector_length
 
-Kind: TypeAlias = Literal["number", "text", "empty"]
+Kind: TypeAlias = Literal["number", "vector", "text", "empty", "bytes", "other"]
 # Names, patterns such as "label_*" and ranges such as "joy:fear": in a list, or between commas.
 Selection: TypeAlias = str | Sequence[str] | None
 Texts: TypeAlias = Any  # An Arrow array of strings.
 
-# Spreadsheets save a date now as text, now as a number, and the features must not depend on which.
-_NO_FEATURE = re.compile(r"(.*_)?date|labels?([_.\d].*)?")
-_ID_NAMES = [
-    re.compile(pattern)
-    for pattern in (r"(?i)id", r"(?i:.*[\s_.-]id)|.*[a-z]I[dD]", r"Unnamed: 0|_*index_level_0_*")
-]
 _SPACING = re.compile(r"[\s_]+")
 
 
@@ -36,6 +32,7 @@ class Wanted(NamedTuple):
     numbers: Sequence[Sequence[int]]
     texts: Sequence[int]
     blank: Sequence[int] = ()
+    raw: bool = False  # The `texts` keep their own Arrow types, where the format has any.
 
 
 class Piece(NamedTuple):
@@ -46,19 +43,78 @@ class Piece(NamedTuple):
     positions: Array  # Where each row is in its file, in the table's `unit`.
 
 
-def _folded(name: str) -> str:
-    return _SPACING.sub("_", unicodedata.normalize("NFKC", name).strip().casefold())
+def folded(name: str) -> str:
+    return _SPACING.sub("_", unicodedata.normalize("NFKC", name).lstrip("# ").strip().casefold())
+
+
+def kind_of_cells(cells: Sequence[str], share: float = 0.5) -> Kind:
+    """Tell a column's kind from its first cells. This `share` of those that are filled decides."""
+    filled = [cell for cell in cells if not is_missing(cell)]
+    if not filled:
+        return "empty"
+    if sum(map(looks_numeric, filled)) >= share * len(filled):
+        return "number"
+    return (
+        "vector" if 2 * sum(vector_length(cell) > 1 for cell in filled) >= len(filled) else "text"
+    )
 
 
 class Table(ABC):
-    """A CSV, TSV or Parquet file. Columns are known by their positions."""
+    """A file of named columns, which are known by their positions."""
 
     path: Path
     names: list[str]
     kinds: list[Kind]
+    samples: list[list[str]]  # The first cells of each column as text. Typed floats give none.
+    widths: dict[int, int]  # Of the columns that hold a list in each cell.
+    index_columns: Sequence[int] = ()  # The keys, as the file's metadata gives them.
+    uint64_columns: Sequence[int] = ()  # By their stored type.
     has_header = True
     unit = "row"
     n_rows: int | None = None
+    # What a file of codes says of them.
+    metric: str | None = None
+    code_format: str | None = None
+    n_bits: int | None = None
+
+    def _measure_vectors(self, typed: Mapping[int, list[int]] | None = None) -> None:
+        """Set `widths`, from the lengths of the first cells, or those of `typed` lists."""
+        lengths = dict(typed or {})
+        for column, kind in enumerate(self.kinds):
+            if kind == "vector" and column not in lengths:
+                lengths[column] = list(filter(None, map(vector_length, self.samples[column])))
+        self.widths = {}
+        for column, found in lengths.items():
+            count, width = max((count, width) for width, count in Counter(found).items())
+            if 2 * count < len(found):  # Such as a text's tokens.
+                self.kinds[column] = "other"
+            self.widths[column] = max(1, width)
+        check_count(sum(self.widths.values()), MAX_FEATURES, "features", self.path)
+
+    def place(self, position: int, column: int) -> str:
+        return f"{self.path}, {self.unit} {position}, column {self.names[column]!r}"
+
+    def _block(self, values: Any, column: int, positions: Array) -> Array:
+        from hashldl.datasets._arrow_values import as_block
+
+        try:
+            return as_block(values, self.widths.get(column, 1))
+        except RowError as error:
+            raise ValueError(
+                f"{self.place(positions[error.row], column)}: {error.at('')}; mend it, or leave "
+                "the column out with `ignore`"
+            ) from None
+
+    def _blocks(self, values: Sequence[Any], columns: Sequence[int], positions: Array) -> Array:
+        """Join Arrow columns of numbers or vectors into a finite matrix."""
+        blocks = [self._block(*each, positions) for each in zip(values, columns, strict=True)]
+        return blocks[0] if len(blocks) == 1 else np.hstack(blocks)
+
+    def _refuse_late_value(self, column: int, position: int) -> NoReturn:
+        raise ValueError(
+            f"{self.path}: column {self.names[column]!r} is empty at the top but not on "
+            f"{self.unit} {position}; fill it in, or leave it out with `ignore`"
+        )
 
     @abstractmethod
     def pieces(self, wanted: Wanted) -> Iterator[Piece]:
@@ -76,7 +132,13 @@ class Table(ABC):
             check_memory(max(n_bytes, expected), str(self.path))
         positions = np.concatenate([part.positions for part in parts])
         joined = [pa.chunked_array(c) for c in zip(*(part.texts for part in parts), strict=True)]
-        matrices = [np.empty((len(positions), m.shape[1]), m.dtype) for m in parts[0].matrices]
+        matrices = [
+            np.empty(
+                (len(positions), first.shape[1]),
+                np.result_type(*{p.matrices[i].dtype for p in parts}),
+            )
+            for i, first in enumerate(parts[0].matrices)
+        ]
         end = len(positions)
         while parts:
             part = parts.pop()
@@ -84,6 +146,15 @@ class Table(ABC):
                 matrix[end - len(values) : end] = values
             end -= len(part.positions)
         return Piece(matrices, joined, positions)
+
+    def head(self, wanted: Wanted, n_rows: int) -> Array:
+        """Return the first matrix of about the first `n_rows` rows."""
+        parts: list[Array] = []
+        for piece in self.pieces(wanted):
+            parts.append(piece.matrices[0])
+            if sum(map(len, parts)) >= n_rows:
+                break
+        return np.concatenate(parts)[:n_rows]
 
     def value_names(self, columns: Sequence[int]) -> list[str] | None:
         """Name each column of the matrix that `columns` give."""
@@ -93,10 +164,29 @@ class Table(ABC):
         for name, count in Counter(names).items():
             if count > 1:
                 raise ValueError(f"{self.path} has {count} columns named {name!r}")
+        values = []
+        for column, name in zip(columns, names, strict=True):
+            width = self.widths.get(column)
+            values += [name] if width is None else [f"{name}.{i}" for i in range(width)]
+        return values
+
+    def width_of(self, columns: Sequence[int]) -> int:
+        return sum(self.widths.get(column, 1) for column in columns)
+
+    def _without_elements(self, value_names: Sequence[str]) -> list[str]:
+        """Name a column of vectors once, in place of its elements."""
+        names = []
+        for name in value_names:
+            stem, _, element = name.rpartition(".")
+            if not (self.widths and element.isdecimal() and self.find(stem) in self.widths):
+                names.append(name)
+            elif element == "0":
+                names.append(stem)
         return names
 
     def columns_for(self, value_names: Sequence[str]) -> list[int]:
         """Find the columns that a model was trained on."""
+        value_names = self._without_elements(value_names)
         found = [self.find(name) for name in value_names]
         if missing := [name for name, at in zip(value_names, found, strict=True) if at is None]:
             raise ValueError(
@@ -113,12 +203,12 @@ class Table(ABC):
     def _by_folded_name(self) -> dict[str, list[int]]:
         columns = defaultdict(list)
         for column, name in enumerate(self.names):
-            columns[_folded(name)].append(column)
+            columns[folded(name)].append(column)
         return dict(columns)
 
     def find(self, name: str) -> int | None:
         """Find a column, whatever its case and spacing, unless those tell two columns apart."""
-        alike = self._by_folded_name.get(_folded(name), [])
+        alike = self._by_folded_name.get(folded(name), [])
         found = [column for column in alike if self.names[column] == name] or alike
         if len(found) > 1:
             raise ValueError(f"{self.path} has {len(found)} columns named {name!r}")
@@ -132,14 +222,20 @@ class Table(ABC):
         end = self.find(last) if last else len(self.names) - 1
         if colon and start is not None and end is not None:
             return list(range(min(start, end), max(start, end) + 1))
-        names = fnmatch.filter(self._by_folded_name, _folded(pattern))
+        names = fnmatch.filter(self._by_folded_name, folded(pattern))
         return sorted(column for name in names for column in self._by_folded_name[name])
 
-    def select(self, selection: Selection, option: str) -> list[int]:
+    def is_wildcard(self, pattern: str) -> bool:
+        return self.find(pattern) is None and any(mark in pattern for mark in "*?[")
+
+    def patterns(self, selection: Selection) -> Sequence[str]:
         if isinstance(selection, str):
-            selection = [selection] if self.find(selection) is not None else selection.split(",")
+            return [selection] if self.find(selection) is not None else selection.split(",")
+        return selection or ()
+
+    def select(self, selection: Selection, option: str) -> list[int]:
         columns: list[int] = []
-        for pattern in selection or ():
+        for pattern in self.patterns(selection):
             if not (found := self.matching(pattern)):
                 raise ValueError(
                     f"`{option}` {pattern!r} matches no column of {self.path}, "
@@ -153,33 +249,3 @@ class Table(ABC):
         if len(columns) > 1:
             raise ValueError(f"`{option}` {name!r} matches {len(columns)} columns of {self.path}")
         return columns
-
-    @cached_property
-    def _id_like(self) -> list[int]:
-        """Columns named like "id", "image_id" or "imageId", then a saved DataFrame index."""
-        named = [
-            c for like in _ID_NAMES for c, name in enumerate(self.names) if like.fullmatch(name)
-        ]
-        return named + [0] * (self.names[0] in ("", "index"))
-
-    def id_column(self, name: str | None, taken: Sequence[int] = ()) -> int | None:
-        """Return the named column, or else one named like an id, or else a leading text column."""
-        if name is not None:
-            return self.select_one(name, "id_column")[0]
-        candidates = self._id_like + [0] * (self.kinds[0] == "text")
-        return next((c for c in candidates if c not in taken and self.kinds[c] != "empty"), None)
-
-    def other_numbers(self, taken: Sequence[int | None]) -> tuple[list[int], list[int], list[str]]:
-        """Return the default features, the columns that seem blank, and the names left out."""
-        used, barred = set(taken), set(self._id_like)
-        barred |= {c for c, name in enumerate(self.names) if _NO_FEATURE.fullmatch(_folded(name))}
-        rest = [column for column in range(len(self.names)) if column not in used]
-        features = [c for c in rest if self.kinds[c] == "number" and c not in barred]
-        if not features:
-            raise ValueError(
-                f"{self.path} has no columns of numbers to use as features; "
-                f"it has: {listing(self.names)}"
-            )
-        left_out = [self.names[c] for c in rest if self.kinds[c] != "number" or c in barred]
-        blank = [c for c in rest if self.kinds[c] == "empty"]
-        return features, blank, [name for name in left_out if name]

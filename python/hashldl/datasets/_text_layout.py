@@ -11,8 +11,14 @@ from typing import NamedTuple
 
 from hashldl._base.limits import MAX_TABLE_COLUMNS, check_count
 from hashldl._base.validation import check_choice, check_integer
-from hashldl.datasets._numbers import decimal_evidence, is_missing, looks_numeric
-from hashldl.datasets._table import Kind
+from hashldl.datasets._numbers import (
+    decimal_evidence,
+    hash_spelling,
+    is_missing,
+    looks_numeric,
+    vector_length,
+)
+from hashldl.datasets._table import Kind, kind_of_cells
 from hashldl.datasets._text_rows import Row, is_blank, open_text, read_line, split_rows
 
 # A tie goes to the first: commas also turn up inside numbers and text.
@@ -23,7 +29,7 @@ _MIN_SAMPLE_LINES = 12
 
 @dataclass(frozen=True)
 class TextFormat:
-    """How a CSV or TSV file is written. What is left as None is worked out from the file.
+    """How a CSV file or a sheet is laid out. What is left as None is worked out from the file.
 
     Parameters
     ----------
@@ -37,6 +43,8 @@ class TextFormat:
         named by their numbers, from 1.
     totals_row : bool, optional
         Whether the last row holds totals, and is to be left out.
+    sheet : str, optional
+        The sheet to read, of a workbook that has several.
 
     Examples
     --------
@@ -50,6 +58,7 @@ class TextFormat:
     skip_rows: int = 0
     header_rows: int | None = None
     totals_row: bool | None = None
+    sheet: str | None = None
 
     def __post_init__(self) -> None:
         if self.delimiter is not None and (len(self.delimiter) != 1 or self.delimiter in '"\r\n'):
@@ -72,6 +81,7 @@ class Layout(NamedTuple):
     decimal: str | None  # None where nothing in the sample settles it.
     header: list[str] | None
     kinds: list[Kind]
+    samples: list[list[str]]
     first_line: int  # Of the data.
 
 
@@ -101,7 +111,7 @@ def _find_delimiter(lines: list[str]) -> str:
     return best if agreement(best) else ","
 
 
-def _sample(path: Path, text: TextFormat) -> tuple[str, list[Row]]:
+def sample_rows(path: Path, text: TextFormat) -> tuple[str, list[Row]]:
     """Return the delimiter and the first rows that are not blank, with their cells trimmed."""
     with open_text(path, text.codec) as file:
         source = iter(lambda: read_line(file, path), "")
@@ -129,15 +139,9 @@ def _sample(path: Path, text: TextFormat) -> tuple[str, list[Row]]:
     return delimiter, rows
 
 
-def _kinds(rows: list[Row], width: int) -> list[Kind]:
-    def kind(cells: tuple[str, ...]) -> Kind:
-        filled = [cell for cell in cells if not is_missing(cell)]
-        if not filled:
-            return "empty"
-        return "number" if 2 * sum(map(looks_numeric, filled)) >= len(filled) else "text"
-
+def _columns(rows: list[Row], width: int) -> list[list[str]]:
     whole = [row.cells for row in rows if len(row.cells) == width] or [[""] * width]
-    return [kind(cells) for cells in zip(*whole, strict=True)]
+    return list(map(list, zip(*whole, strict=True)))
 
 
 def _counts_up(cells: list[str]) -> bool:
@@ -149,8 +153,10 @@ def _counts_up(cells: list[str]) -> bool:
 
 def _is_header(row: Row, below: list[Row], kinds: list[Kind]) -> bool | None:
     """Tell whether a row names the columns. None means that it could be either."""
+    if any(vector_length(cell) > 1 or hash_spelling([cell]) for cell in row.cells):
+        return False
     if "number" not in kinds:
-        return not any(row.cells[-1] == other.cells[-1] for other in below)
+        return "vector" in kinds or not any(row.cells[-1] == other.cells[-1] for other in below)
     cells = [cell for cell, kind in zip(row.cells, kinds, strict=True) if kind == "number"]
     numbers = [cell for cell in cells if looks_numeric(cell)]
     n_words = sum(not looks_numeric(cell) and not is_missing(cell) for cell in cells)
@@ -195,11 +201,11 @@ def _split_header(
     return first, below
 
 
-def _find_decimal(path: Path, rows: list[Row], kinds: list[Kind], delimiter: str) -> str | None:
+def find_decimal(path: Path, rows: list[Row], kinds: list[Kind], delimiter: str) -> str | None:
     found = decimal_evidence(
         (row.line, cell)
         for row in rows
-        for cell, kind in zip(row.cells, kinds, strict=False)
+        for cell, kind in zip(map(str.strip, row.cells), kinds, strict=False)
         if kind == "number"
     )
     if "." in found and "," in found:
@@ -218,14 +224,18 @@ def _find_decimal(path: Path, rows: list[Row], kinds: list[Kind], delimiter: str
     return None
 
 
-def find_layout(path: Path, text: TextFormat) -> Layout:
-    delimiter, rows = _sample(path, text)
+def find_layout(
+    path: Path, text: TextFormat, delimiter: str, rows: list[Row], typed: list[Row] | None = None
+) -> Layout:
+    """Find the layout of the first rows. `typed` has those cells that could show a decimal mark."""
+    if delimiter == " " and rows[0].cells[0] == "#":
+        del rows[0].cells[0]
     if text.header_rows is None:
         width = _commonest_width([row.cells for row in rows])[1]
         if len(rows) == 2 and len(rows[0].cells) > 1:
             width = len(rows[0].cells)
         check_count(width, MAX_TABLE_COLUMNS, "columns", path)
-        kinds = _kinds(rows[len(rows) // 2 :], width)
+        kinds = list(map(kind_of_cells, _columns(rows[len(rows) // 2 :], width)))
         for row in rows:
             if len(row.cells) == width - 1 and kinds[-1] == "empty" and row.line < rows[-1].line:
                 row.cells.append("")  # A header, above rows that end in a separator.
@@ -237,6 +247,12 @@ def find_layout(path: Path, text: TextFormat) -> Layout:
         header, body = rows[0] if text.header_rows else None, rows[text.header_rows :]
     if not body:
         raise ValueError(f"{path} has a header but no rows")
-    kinds = _kinds(body, width)
-    decimal = text.decimal or _find_decimal(path, body, kinds, delimiter)
-    return Layout(delimiter, decimal, header.cells if header else None, kinds, body[0].line)
+    samples = _columns(body, width)
+    kinds = list(map(kind_of_cells, samples))
+    if header and "text" not in kinds:  # As NumPy's savetxt writes it.
+        header.cells[0] = header.cells[0].removeprefix("# ")
+    typed = [row for row in typed or body if row.line >= body[0].line]
+    decimal = text.decimal or find_decimal(path, typed, kinds, delimiter)
+    return Layout(
+        delimiter, decimal, header.cells if header else None, kinds, samples, body[0].line
+    )

@@ -45,6 +45,17 @@ def release_pages(array: Any) -> None:
         array.madvise(mmap.MADV_DONTNEED)
 
 
+@contextmanager
+def faults_of(path: Path) -> Iterator[None]:
+    """The libraries raise a dozen kinds of exception for a damaged file, and name no file."""
+    try:
+        yield
+    except (MemoryError, ImportError, PermissionError):
+        raise
+    except Exception as error:
+        raise ValueError(f"{path} cannot be read: {error or 'it is damaged'}") from error
+
+
 class Variables(ABC):
     """A NumPy, MATLAB, HDF5 or vecs file. Shapes are known before any array is read."""
 
@@ -62,23 +73,13 @@ class Variables(ABC):
             yield matrix[rows]
             release_pages(matrix)
 
-    @contextmanager
-    def _faults(self) -> Iterator[None]:
-        # The libraries raise a dozen kinds of exception for a damaged file, and name no file.
-        try:
-            yield
-        except (MemoryError, ImportError, PermissionError):
-            raise
-        except Exception as error:
-            raise ValueError(f"{self.path} cannot be read: {error or 'it is damaged'}") from error
-
     def read(self, name: str) -> Any:
-        with self._faults():
+        with faults_of(self.path):
             return self._read(name)
 
     def batches(self, name: str, n_rows: int) -> Iterator[Any]:
         starts = range(0, self.variables[name].shape[0], n_rows)
-        with self._faults():
+        with faults_of(self.path):
             yield from self._slices(name, (slice(start, start + n_rows) for start in starts))
 
     def descriptions(self) -> list[str]:

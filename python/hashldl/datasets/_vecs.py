@@ -8,7 +8,7 @@ import numpy as np
 
 from hashldl._base.limits import MAX_FEATURES
 from hashldl._base.matrices import row_slices
-from hashldl.datasets._variables import NUMBERS, Variable, Variables, release_pages
+from hashldl.datasets._variables import NUMBERS, Variable, Variables, faults_of, release_pages
 
 VALUE_TYPES = {".fvecs": "<f4", ".ivecs": "<i4", ".bvecs": "u1"}
 
@@ -34,7 +34,7 @@ class Vecs(Variables):
         self._values = records[:, 4:].view(dtype)
         self.variables = {"vectors": Variable(self._values.shape, NUMBERS)}
         if left_over:
-            with self._faults():
+            with faults_of(path):
                 self._read("vectors")  # A change of dimension is the likelier cause.
                 if left_over >= 4:
                     self._check(data[-left_over:][:4].view("<i4"), n_records)

@@ -11,16 +11,11 @@ from hashldl.datasets._variables import Variables
 from hashldl.datasets._vecs import VALUE_TYPES, Vecs
 
 _TEXT_SUFFIXES = (".csv", ".tsv", ".tab", ".txt")
+_JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
+_WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xls")
 SUFFIXES = (
-    ".mat",
-    ".npz",
-    ".npy",
-    *_TEXT_SUFFIXES,
-    ".parquet",
-    ".pq",
-    ".hdf5",
-    ".h5",
-    *VALUE_TYPES,
+    *(".mat", ".npz", ".npy", *_TEXT_SUFFIXES, ".parquet", ".pq", ".hdf5", ".h5", *VALUE_TYPES),
+    *(*_JSON_SUFFIXES, *_WORKBOOK_SUFFIXES, ".fps"),
 )
 
 
@@ -33,13 +28,26 @@ def open_file(name: PathLike, text: TextFormat | None) -> Table | Variables:
     path = Path(name)
     if not path.exists():
         raise FileNotFoundError(f"{path} does not exist")
-    if not path.is_file():
+    if not path.is_file() and not path.is_dir():
         raise ValueError(f"{path} is not a regular file")
-    suffix = path.suffix.lower()
-    if (Path(path.stem).suffix.lower() if suffix == ".gz" else suffix) in _TEXT_SUFFIXES:
+    suffix, text = ".parquet" if path.is_dir() else path.suffix.lower(), text or TextFormat()
+    unpacked = Path(path.stem).suffix.lower() if suffix == ".gz" else suffix
+    if unpacked in _TEXT_SUFFIXES:
         from hashldl.datasets._delimited import Delimited
 
-        return Delimited(path, text or TextFormat())
+        return Delimited(path, text)
+    if unpacked in _JSON_SUFFIXES:
+        from hashldl.datasets._json_lines import JsonLines
+
+        return JsonLines(path, text)
+    if unpacked == ".fps":
+        from hashldl.datasets._fps import Fps
+
+        return Fps(path, text)
+    if suffix in _WORKBOOK_SUFFIXES:
+        from hashldl.datasets._workbook import Workbook
+
+        return Workbook(path, text)
     if suffix in (".parquet", ".pq"):
         from hashldl.datasets._parquet import Parquet
 
@@ -56,8 +64,8 @@ def open_file(name: PathLike, text: TextFormat | None) -> Table | Variables:
         return Vecs(path)
     if suffix in (".npy", ".npz"):
         return Npy(path) if suffix == ".npy" else Npz(path)
-    if suffix in (".xlsx", ".xls", ".ods"):
-        raise ValueError(f"{path} is a workbook; save the sheet as CSV UTF-8 first")
+    if suffix in (".ods", ".xlsb"):
+        raise ValueError(f"{path} cannot be read; save it as .xlsx, or the sheet as CSV UTF-8")
     raise ValueError(f"{path} has none of the known extensions: {', '.join(SUFFIXES)}")
 
 
@@ -69,5 +77,5 @@ def describe(path: PathLike, text: TextFormat | None) -> dict[str, Any]:
     columns = list(zip(file.names, file.kinds, strict=True))
     return {"rows": file.n_rows} | {
         f"{kind}_columns": [name for name, its_kind in columns if its_kind == kind]
-        for kind in ("number", "text", "empty")
+        for kind in ("number", "vector", "text", "bytes", "other", "empty")
     }

@@ -1,20 +1,22 @@
-"""Features with their label distributions, from one file or two."""
+"""Features with their label distributions or votes, from one file or two."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from hashldl._base.types import Array, PathLike
-from hashldl.datasets._labels import LabelColumns, Labels, label_variable, variable_labels
-from hashldl.datasets._table import Selection, Table, Wanted
+from hashldl._base.validation import normalize as normalized
+from hashldl.datasets._roles import Choices, Roles, explain_the_rest, totals_beside
+from hashldl.datasets._sources import Source, TableSource, Values, source_of, two_sources
+from hashldl.datasets._table import Selection, Wanted
 from hashldl.datasets._text_layout import TextFormat
-from hashldl.datasets._variables import Variables
 from hashldl.datasets.formats import open_file
 from hashldl.datasets.public import locate
-from hashldl.datasets.vectors import FEATURE_VARIABLES
 
-_NO_LABELS = Labels(np.empty((0, 0)), None)
+if TYPE_CHECKING:
+    from hashldl.datasets._joining import Join
 
 
 @dataclass
@@ -24,36 +26,62 @@ class Dataset:
     Attributes
     ----------
     X : array or sparse matrix of shape (n_rows, n_features)
-    D : float64 array of shape (n_rows, n_labels)
+        It has no columns if the table has only text, which `columns` gives.
+    y : float64 array of shape (n_rows, n_labels)
+        What to fit on: `counts` where the file gives them, and otherwise `D`.
     feature_names, label_names : list of str, or None
     groups : array of str, or None
-    ids : array of str, or None
     left_out : list of str
-        The columns that were not used: text, empty, ids, dates or other labels.
+        The columns that were not used. `roles` says why.
+    weights : float64 array, or None
+    counts : float64 array of shape (n_rows, n_labels), or None
+        Votes: pooled from a row each, or whole numbers read with `normalize`.
+    roles : dict
+        The names of the columns, or variables, in each role.
     """
 
     X: Any
-    D: Array
+    y: Array
     feature_names: list[str] | None = None
     label_names: list[str] | None = None
     groups: Array | None = None
     left_out: list[str] = field(default_factory=list)
+    weights: Array | None = None
+    counts: Array | None = field(default=None, repr=False)
+    roles: dict[str, list[str]] = field(default_factory=dict)
     _ids: Any = field(default=None, repr=False)  # Most callers never need them as Python strings.
-    _id_name: str | None = field(default=None, repr=False)
+    _roles: Roles | None = field(default=None, repr=False)
+    _rows: Array | None = field(default=None, repr=False)  # Of the table, if not all are kept.
+
+    @cached_property
+    def D(self) -> Array:
+        """The distributions. Asking for them is an error if a row has no votes."""
+        return self.y if self.counts is None else normalized(self.counts, "the labels")
 
     @property
     def ids(self) -> Array | None:
+        """The id of each row, as text."""
         return None if self._ids is None else np.asarray(self._ids, object)
 
+    def columns(self, selection: Selection) -> Any:
+        """Read any columns of the features' table, as an Arrow table with a row for each of X.
 
-@dataclass
-class _Choices:
-    labels: Selection
-    features: Selection
-    ignore: Selection
-    id_column: str | None
-    group: str | None
-    normalize: bool
+        Parquet columns keep their types. Those of other formats are text.
+        """
+        import pyarrow as pa
+
+        if self._roles is None:
+            raise ValueError("only a table has columns")
+        file = self._roles.table
+        columns = file.select(selection, "features")
+        values = file.whole(Wanted([], columns, raw=True)).texts
+        table = pa.table(values, [file.names[column] for column in columns])
+        return table if self._rows is None else table.take(self._rows)
+
+    def check_features(self) -> None:
+        """Refuse a table that gave no features."""
+        if self._roles and not self.X.shape[1]:
+            raise self._roles.no_features()
 
 
 def _digits() -> Dataset:
@@ -63,92 +91,136 @@ def _digits() -> Dataset:
     return Dataset(X, np.eye(10)[classes], label_names=list("0123456789"))
 
 
-def _from_table(table: Table, choices: _Choices, has_labels: bool) -> Dataset:
-    ignored = table.select(choices.ignore, "ignore")
-    group = table.select_one(choices.group, "group")
-    named_id = table.select_one(choices.id_column, "id_column")
-    labels = LabelColumns.chosen(table, choices.labels, ignored + named_id) if has_labels else None
-    taken = ignored + (labels.columns if labels else [])
-    # A pattern such as "*" must never hand the model its own labels.
-    barred = {*taken, *group, *named_id}
-    features = [c for c in table.select(choices.features, "features") if c not in barred]
-    if choices.features and not features:
-        raise ValueError(f"`features` names only labels, ids or ignored columns of {table.path}")
-    ids = table.id_column(choices.id_column, taken + features)
-    blank: list[int] = []
-    left_out: list[str] = []
-    if not features:
-        features, blank, left_out = table.other_numbers([ids, *taken, *group])
-    names = table.value_names(features)
-    numbers = [features, *(labels.numbers if labels else [])]
-    texts = [*group, *([] if ids is None else [ids]), *(labels.texts if labels else [])]
-    rows = table.whole(Wanted(numbers, texts, blank))
-    D, label_names = labels.labels(rows, choices.normalize) if labels else _NO_LABELS
-    groups = np.asarray(rows.texts[0], object) if group else None
-    data = Dataset(rows.matrices[0], D, names, label_names, groups, left_out)
-    if ids is not None:
-        data._ids, data._id_name = rows.texts[len(group)], table.names[ids]
+def _by_row(X: Any, values: Values, normalizing: bool) -> Dataset:
+    """Take each row of labels as it is."""
+    assert values.labels
+    y, are_counts = values.labels.by_row(normalizing)
+    data = Dataset(X, y, label_names=values.labels.names, groups=values.groups)
+    data.counts, data.weights = y if are_counts else None, values.weights
     return data
 
 
-def _from_variables(file: Variables, choices: _Choices, has_labels: bool) -> Dataset:
-    name = file.choose_features(choices.features, choices.ignore, FEATURE_VARIABLES)
-    n_rows = file.variables[name].shape[0]
-    labels = _NO_LABELS
-    if has_labels:
-        variable = label_variable(file, choices.labels, is_label_file=False)
-        if variable == name:
-            raise ValueError(f"{file.path}: {name} cannot be both the features and the labels")
-        labels = variable_labels(file, variable, n_rows, choices.normalize)
-    groups = file.texts(choices.group, None, n_rows, "group")
-    ids = file.texts(choices.id_column, "ids", n_rows, "id_column")
+def _pooled(X: Any, votes: Values, items: Array, key_name: str) -> Dataset:
+    """Count the votes of each item. Weights that differ within an item are those of its votes."""
+    from hashldl.datasets._joining import first_rows, varies
+
+    assert votes.labels
+    first, weights = first_rows(items), votes.weights
+    are_of_votes = weights is not None and varies(weights, items)
+    counts = votes.labels.pooled(items, weights if are_of_votes else None)
+    data = Dataset(X, counts, label_names=votes.labels.names, counts=counts)
+    data.weights = None if weights is None or are_of_votes else weights[first]
+    if (counts % 1).any():  # These count nothing, so their totals go on as weights.
+        data.y, data.counts, data.weights = data.D, None, counts.sum(axis=1)
+    if votes.groups is not None:
+        if varies(votes.groups, items):
+            raise ValueError(f"`group` differs between the votes for one {key_name!r}")
+        data.groups = votes.groups[first]
+    data.roles["votes pooled by"] = [key_name]
+    return data
+
+
+def _describe(data: Dataset, source: Source) -> None:
+    if isinstance(source, TableSource):
+        roles = data._roles = source.roles
+        is_plain = not source.choices.features and data.X.shape[1] == len(roles.features) > 1
+        if is_plain and data.counts is not None and (totals := totals_beside(data.X, data.counts)):
+            roles.leave_out([roles.features[column] for column in totals], "totals")
+            data.X = np.delete(data.X, totals, axis=1)
+        data.feature_names, data.left_out = roles.table.value_names(roles.features), roles.left_out
+    data.roles = source.summary() | data.roles
+
+
+def _check_lengths(data: Dataset, features: PathLike, labels: PathLike) -> None:
+    if len(data.y) != data.X.shape[0]:
+        raise ValueError(
+            f"{features} has {data.X.shape[0]:,} rows of features, but {labels} has "
+            f"{len(data.y):,} rows of labels"
+        )
+
+
+def _from_one_file(source: Source, normalizing: bool) -> Dataset:
+    values, found = source.read(features=True, labels=True), None
+    assert values.labels
+    if isinstance(source, TableSource) and values.labels.are_single_votes:
+        from hashldl.datasets._joining import first_rows, items_of_votes
+
+        found = items_of_votes(source.roles, values, is_chosen=bool(source.choices.features))
+    if found:
+        key, items = found
+        rows = first_rows(items)
+        data = _pooled(values.X[rows], values, items, key.name)
+        data._ids, data._rows = key.values.take(rows), rows
+    else:
+        data = _by_row(values.X, values, normalizing)
+        data._ids = values.ids
+    _check_lengths(data, source.path, "it")
+    _describe(data, source)
+    return data
+
+
+def _joined(X: Any, votes: Values, join: "Join", path: PathLike, normalizing: bool) -> Dataset:
+    from hashldl.datasets._joining import first_rows
+
+    assert votes.labels
+    key, rows = join.labels_key, first_rows(join.of_labels)[join.of_features]
+    if not join.has_repeats:
+        data, order = _by_row(X, votes, normalizing), rows
+    elif votes.labels.are_single_votes:
+        data, order = _pooled(X, votes, join.of_labels, key.name), join.of_features
+    else:
+        most = np.bincount(join.of_labels[join.of_labels >= 0]).argmax()
+        raise ValueError(
+            f"{path} has the id {key.values[int((join.of_labels == most).argmax())].as_py()!r} "
+            "more than once. If each row is a vote, name its one column of answers with `labels`"
+        )
+    y, groups, weights = (x if x is None else x[order] for x in (data.y, data.groups, data.weights))
+    assert y is not None
+    roles = data.roles | {"joined by": [key.name]}
+    counts = None if data.counts is None else y
     return Dataset(
-        file.read(name), labels.D, None, labels.names, groups, [], ids, choices.id_column
+        X, y, None, data.label_names, groups, [], weights, counts, roles, key.values.take(rows)
     )
 
 
-def _rows_by_id(wanted: Array, ids: Array, path: PathLike) -> Array | slice:
-    if np.array_equal(wanted, ids):
-        return slice(None)
-    rows: dict[str, int] = {}
-    for row, id in enumerate(ids):
-        if rows.setdefault(id, row) != row:
-            raise ValueError(f"{path} has the id {id!r} more than once")
-    try:
-        return np.array([rows[id] for id in wanted])
-    except KeyError as error:
-        raise ValueError(
-            f"{path} has no labels for the id {error.args[0]!r}; to match the files row by row "
-            "instead, leave the features' ids out with `ignore`"
-        ) from None
+def _from_two_files(left: Source, right: Source, normalizing: bool) -> Dataset:
+    from hashldl.datasets import _joining as joining
 
-
-def _add_labels(data: Dataset, file: Table | Variables, choices: _Choices) -> None:
-    """Take labels from a second file: matched by id if both files have ids, else row by row."""
-    if isinstance(file, Variables):
-        name = label_variable(file, choices.labels, is_label_file=True)
-        D, data.label_names = variable_labels(file, name, data.X.shape[0], choices.normalize)
-        ids = file.texts(None, "ids", len(D), "id_column")
+    tables = (
+        (left.roles, right.roles)
+        if isinstance(left, TableSource) and isinstance(right, TableSource)
+        else None
+    )
+    if tables and not right.choices.labels:
+        joining.keep_keys_from_labels(*tables)
+    votes = right.read(features=False, labels=True, n_rows=left.n_rows)
+    join = joining.join_files(left.keys, right.keys, (left.path, right.path))
+    if isinstance(left, TableSource) and not left.choices.features:
+        joining.keep_answers_from_features(left.roles, right.keys, join)
+    features = left.read(features=True, labels=False)
+    join = join or joining.join_by_order(right.keys, features.X.shape[0], right.path)
+    if join:
+        data = _joined(features.X, votes, join, right.path, normalizing)
     else:
-        columns = file.select(choices.labels, "labels")
-        id_name = data._id_name or choices.id_column
-        id_column = file.find(id_name) if id_name and file.has_header else None
-        if id_column is None and len(file.names) > 1:
-            id_column = file.id_column(None, columns)
-        columns = columns or file.matching("label*")
-        columns = [c for c in columns if c != id_column] or [
-            c for c, kind in enumerate(file.kinds) if c != id_column and kind != "empty"
-        ]
-        labels = LabelColumns.chosen(file, None, []) if not columns else LabelColumns(file, columns)
-        texts = [*([] if id_column is None else [id_column]), *labels.texts]
-        rows = file.whole(Wanted(labels.numbers, texts))
-        D, data.label_names = labels.labels(rows, choices.normalize)
-        ids = None if id_column is None else np.asarray(rows.texts[0], object)
-    if ids is not None and (wanted := data.ids) is not None:
-        D = D[_rows_by_id(wanted, ids, file.path)]
-    elif ids is not None:
-        data._ids = ids
-    data.D = D
+        data = _by_row(features.X, votes, normalizing)
+        data.roles["joined by"] = ["the order of the rows"]
+        data._ids = joining.usual_ids(right.keys) if features.ids is None else None
+    _check_lengths(data, left.path, right.path)
+    data._ids = data._ids if features.ids is None else features.ids
+    data.groups = data.groups if features.groups is None else features.groups
+    data.weights = data.weights if features.weights is None else features.weights
+    _describe(data, left)
+    if isinstance(right, TableSource):
+        right.roles.id = join.labels_key.columns if join else []
+        explain_the_rest(right.roles)
+    unused = []
+    for role, names in right.summary().items():
+        if role in ("labels", "group", "weights"):
+            data.roles[role] = names
+        elif role != "id":
+            unused += [name for name in names if name not in data.roles["joined by"]]
+    data.roles |= {"unused in the labels file": unused} if unused else {}
+    return data
 
 
 def read(
@@ -156,14 +228,16 @@ def read(
     *,
     labels: Selection = None,
     labels_file: PathLike | None = None,
+    labels_id: str | None = None,
     features: Selection = None,
     ignore: Selection = None,
     id_column: str | None = None,
     group: str | None = None,
+    weights: str | None = None,
     normalize: bool = False,
     text: TextFormat | None = None,
 ) -> Dataset:
-    """Read features and label distributions, with their names and ids.
+    """Read features and label distributions or votes, with their names and ids.
 
     Columns are chosen by name, by a pattern such as ``"votes_*"`` or by a range such as
     ``"joy:fear"``: several in a list or between commas. In files of arrays, give a variable's name.
@@ -174,42 +248,39 @@ def read(
         A file, a set in the folder HASHLDL_DATA, one of `PUBLIC_SETS`, or "digits".
     labels : str or list of str, optional
         By default, the columns whose names start with "label", or the variable "labels".
-        One column of class names becomes one-hot rows.
+        One column of classes or ratings becomes one-hot rows, or counts if an item has several.
     labels_file : str or path, optional
-        A second file that holds the labels. Rows are matched by id if both files have ids.
+        A second file that holds the labels. Rows are matched by a key that both files have.
+    labels_id : str, optional
+        That file's key, if it cannot be told.
     features : str or list of str, optional
-        By default, every other column of numbers that is not an id, or the variable "features".
+        By default, the column of vectors, or every other column of numbers that is not a key, or
+        the variable "features".
     ignore : str or list of str, optional
         Columns to leave out.
-    id_column, group : str, optional
-        The ids, and the groups that cross-validation must keep together.
+    id_column, group, weights : str, optional
+        The ids, the groups that cross-validation must keep together, and the rows' weights.
     normalize : bool
-        Divide each row of counts or percentages by its sum.
+        The labels are counts or percentages. `D` has each row divided by its sum.
     text : TextFormat, optional
-        Settles what a CSV or TSV file leaves ambiguous.
+        Settles what a CSV file or a workbook leaves ambiguous.
 
     Examples
     --------
     >>> read("digits").label_names[:3]
     ['0', '1', '2']
     """
-    choices = _Choices(labels, features, ignore, id_column, group, normalize)
+    choices = Choices(labels, features, ignore, id_column, group, weights, labels_id)
     if path_or_name == "digits":
-        if any((labels, labels_file, features, ignore, id_column, group)):
+        if labels_file or any(vars(choices).values()):
             raise ValueError("the built-in set digits has no columns to choose among")
         return _digits()
     file = open_file(locate(path_or_name), text)
-    label_source = None if labels_file is None else open_file(labels_file, text)
-    reader: Any = _from_table if isinstance(file, Table) else _from_variables
-    data: Dataset = reader(file, choices, has_labels=label_source is None)
-    if label_source is not None:
-        _add_labels(data, label_source, choices)
-    if len(data.D) != data.X.shape[0]:
-        raise ValueError(
-            f"{file.path} has {data.X.shape[0]:,} rows of features, but "
-            f"{labels_file or 'it'} has {len(data.D):,} rows of labels"
-        )
-    return data
+    if labels_file is not None:
+        return _from_two_files(*two_sources(file, open_file(labels_file, text), choices), normalize)
+    if labels_id:
+        raise ValueError("`labels_id` needs `labels_file`")
+    return _from_one_file(source_of(file, choices), normalize)
 
 
 def load(path_or_name: PathLike, normalize: bool = False, **options: Any) -> tuple[Array, Array]:
@@ -222,4 +293,5 @@ def load(path_or_name: PathLike, normalize: bool = False, **options: Any) -> tup
     ((1797, 64), (1797, 10))
     """
     data = read(path_or_name, normalize=normalize, **options)
+    data.check_features()
     return data.X, data.D

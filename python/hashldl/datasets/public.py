@@ -48,6 +48,13 @@ def _cache() -> Path:
     return Path(pooch.os_cache("hashldl"))
 
 
+def _unreachable(name: str, error: Exception) -> OSError:
+    return OSError(
+        f"cannot download {name} ({type(error).__name__}). Fetch {_ADDRESS}{name}.mat another way "
+        f"and put it at {_cache() / f'{name}.mat'}, or in the folder that HASHLDL_DATA names"
+    )
+
+
 def _download(name: str) -> Path:
     import pooch
 
@@ -55,22 +62,21 @@ def _download(name: str) -> Path:
     downloader = pooch.HTTPDownloader(timeout=_TIMEOUT_SECONDS)
     try:
         return Path(pooch.retrieve(_ADDRESS + file, _SHA256[name], file, cache, None, downloader))
-    except ValueError:
+    except (OSError, ValueError) as error:
+        # A bad proxy raises a ValueError too.
+        if "hash of downloaded file" not in str(error):
+            raise _unreachable(name, error) from error
         raise ValueError(
             f"the download of {_ADDRESS}{file} does not have the expected SHA-256 checksum, "
             "and was discarded"
         ) from None
-    except OSError as error:
-        raise OSError(
-            f"cannot download {name} ({type(error).__name__}). Fetch {_ADDRESS}{file} another way "
-            f"and put it at {cache / file}, or in the folder that HASHLDL_DATA names"
-        ) from error
 
 
 def locate(path_or_name: PathLike) -> Path:
     """Return the file itself, or a set's file: from HASHLDL_DATA, the cache, or a download."""
     path = Path(path_or_name).expanduser()
-    if path.is_file() or not isinstance(path_or_name, str) or path.name != path_or_name:
+    is_parts = path.is_dir() and any(path.rglob("*.parquet"))
+    if path.is_file() or is_parts or not isinstance(path_or_name, str) or path.name != path_or_name:
         return path
     public = {name.lower(): name for name in _SHA256}.get(path_or_name.lower())
     for folder in _folders():
