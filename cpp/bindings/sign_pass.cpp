@@ -19,6 +19,14 @@ class Expander {
                   label_mean.data()};
   }
 
+  // Returns an expander for rows that have these weights, if any.
+  Expander weighted(const std::optional<Array<double>>& row_weights) const {
+    Expander other = *this;
+    other.row_weights_ = row_weights;
+    other.expansion_.row_weights = row_weights ? row_weights->data() : nullptr;
+    return other;
+  }
+
   template <class Scalar>
   Array<Scalar> expand(const py::array& X, const Labels& D) const {
     const Rows rows = checked(X, D);
@@ -91,6 +99,7 @@ class Expander {
 
   Rows checked(const py::array& X, const Labels& D) const {
     Rows rows = rows_of(X, expansion_.n_features);
+    if (row_weights_) require_shape(*row_weights_, {rows.n_rows}, "row_weights");
     if (expansion_.n_labels) {
       require(D.has_value(), "labels are missing");
       require_shape(*D, {rows.n_rows, expansion_.n_labels}, "labels");
@@ -100,6 +109,7 @@ class Expander {
   }
 
   Array<double> mean_, scale_, label_mean_;
+  std::optional<Array<double>> row_weights_;
   Expansion expansion_;
 };
 
@@ -131,6 +141,7 @@ void bind_sign_pass(py::module_& module) {
            [](const Expander& self) {
              return py::make_tuple(py::type::of<Expander>(), self.arguments());
            })
+      .def("weighted", &Expander::weighted)
       .def("expand32", &Expander::expand<float>)
       .def("expand64", &Expander::expand<double>)
       .def("gram32", &Expander::gram32)

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <limits>
 #include <mutex>
+#include <span>
 #include <vector>
 
 #include "core/row_window.hpp"
@@ -46,6 +47,10 @@ class RowTile {
     Rows rows = window_.at(first, count);
     rows.labels = rows_.labels + first * expansion_.n_labels;
     projection_kernels().expand(rows, expansion_, stride, values_.get());
+    for (size_t i = 0; expansion_.row_weights && i < count; ++i) {
+      const float weight = float(expansion_.row_weights[first + i]);
+      for (float& value : std::span(&values_[i * stride], width)) value *= weight;
+    }
     return true;
   }
 

@@ -10,11 +10,19 @@ import numpy as np
 
 from hashldl._base.extras import import_extra
 from hashldl._base.types import MatrixLike
-from hashldl._base.validation import check_choice, check_distributions
+from hashldl._base.validation import check_choice
 from hashldl.evaluation import Comparison, compare
-from hashldl.metrics import METRICS, intersection
+from hashldl.metrics import METRICS, calibration_curve, intersection
+from hashldl.metrics.distributions import matched_pair
 
-__all__ = ["accuracy_against_time", "code_length", "convergence", "distributions", "sweep"]
+__all__ = [
+    "accuracy_against_time",
+    "calibration",
+    "code_length",
+    "convergence",
+    "distributions",
+    "sweep",
+]
 
 _MAX_BARS = 12
 
@@ -48,11 +56,12 @@ def distributions(
 
     By default it shows six rows spread evenly from the best prediction to the worst.
     """
+    (D, _, names, _), P = matched_pair(truth, prediction)
     scores = intersection(truth, prediction, per_row=True)
-    D, P = check_distributions(truth), check_distributions(prediction)
     if rows is None:
-        rows = np.argsort(-scores)[np.linspace(0, len(D) - 1, min(6, len(D)), dtype=int)].tolist()
-    names = getattr(truth, "columns", range(D.shape[1])) if label_names is None else label_names
+        order = np.argsort(-scores)[: np.count_nonzero(~np.isnan(scores))]
+        rows = order[np.linspace(0, len(order) - 1, min(6, len(order)), dtype=int)].tolist()
+    shown = names or range(D.shape[1]) if label_names is None else label_names
     labels, n_columns = np.arange(D.shape[1]), min(3, len(rows))
     figure, grid = _figure(-(-len(rows) // n_columns), n_columns, (3.4, 2.5), sharey=True)
     for axes, row in zip(grid.flat, rows, strict=False):
@@ -62,7 +71,7 @@ def distributions(
             else:
                 axes.plot(values, label=name)
         step = -(-len(labels) // _MAX_BARS)
-        ticks = [_literal(name) for name in names][::step]
+        ticks = [_literal(name) for name in shown][::step]
         slant = {"rotation": 40, "ha": "right"} if max(map(len, ticks)) > 3 else {}
         axes.set_xticks(labels[::step], ticks, **slant)
         axes.set_title(f"row {row}: intersection {scores[row]:.2f}", fontsize="medium")
@@ -71,6 +80,33 @@ def distributions(
     for axes in grid[:, 0]:
         axes.set_ylabel("degree")
     grid[0, 0].legend(frameon=False)
+    return figure
+
+
+def calibration(
+    truth: MatrixLike,
+    prediction: MatrixLike,
+    n_bins: int = 10,
+    label_names: Sequence[str] | None = None,
+) -> Any:
+    """Draw each label's true degree against its predicted one. Calibrated ones follow the diagonal.
+
+    Each point is the mean of an equal share of the rows. Over 12 labels are drawn as one curve.
+    `label_names` are the prediction's, as in `hashldl.metrics.evaluate`.
+    """
+    (D, votes, names, _), P = matched_pair(truth, prediction, label_names)
+    if votes is not None:
+        D, P = D[votes > 0], P[votes > 0]
+    shown = names or (range(D.shape[1]) if label_names is None else label_names)
+    predicted, observed, _ = calibration_curve(D, P, n_bins, pooled=D.shape[1] > _MAX_BARS)
+    figure, ((axes,),) = _figure(1, 1, (5.5, 4))
+    axes.axline((0, 0), slope=1, color="grey", linestyle="--", linewidth=1)
+    filled = ~np.isnan(predicted.T)
+    curves = zip(predicted.T, observed.T, filled, strict=True)
+    lines = [axes.plot(x[kept], y[kept], marker="o", markersize=4)[0] for x, y, kept in curves]
+    axes.set(xlabel="predicted degree", ylabel="true degree")
+    if len(lines) > 1:
+        figure.legend(lines, list(map(_literal, shown)), loc="outside right upper", frameon=False)
     return figure
 
 

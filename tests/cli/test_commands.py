@@ -181,10 +181,10 @@ def test_evaluate(run, folder):
     frame().assign(person=np.arange(60) // 5).to_csv("data.csv")
     data = ["evaluate", "data.csv", "--labels", "joy:calm", "--group", "person"]
     results = json.loads(run(*data, "--json"))["results"]
-    assert [result["method"] for result in results] == ["dbc-ldl", "aa-knn", "mean"]
+    assert [result["method"] for result in results] == ["two-step", "dbc-ldl", "aa-knn", "mean"]
     groups = (np.arange(60) // 5).astype(str)
     expected = evaluation.compare({"data": (X, D, groups)}, ["aa-knn"]).on("data")["aa-knn"]
-    assert results[1]["scores"]["clark"]["folds"] == expected.scores["clark"].tolist()
+    assert results[2]["scores"]["clark"]["folds"] == expected.scores["clark"].tolist()
 
     shown = run(*data, "-m", "aa-knn", "--metrics", "cosine", "--folds", "2", "-o", "report.tex")
     assert "cosine" in shown

@@ -5,6 +5,7 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
+import sklearn
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV, cross_val_score
@@ -58,42 +59,22 @@ def test_every_exported_estimator_is_covered():
 # scikit-learn's checks
 
 
-def as_distributions(y):
-    """Turn the numbers or classes that a check made up into distributions that follow them."""
-    if y is None or np.iscomplexobj(np.asarray(y)):
-        return y
-    values = np.asarray(y, float).reshape(len(np.asarray(y)), -1)
-    if not (values.size and np.isfinite(values).all()):
-        return np.hstack([values, values])
-    if values.shape[1] == 1:
-        values = np.hstack([values - values.mean(), values.mean() - values])
-    weights = np.exp(values / (values.std() or 1))
-    return weights / weights.sum(axis=1, keepdims=True)
-
-
-INAPPLICABLE = {
-    "check_regressors_train": "compares the predictions' shape with a vector target's",
-}
-
-
+@pytest.mark.parametrize("routing", [False, True])
 @pytest.mark.parametrize("name", METHODS)
-def test_scikit_learn_checks(name, monkeypatch):
-    estimator = method(name, n_bits=16, n_hidden=4, max_iter=10)
-    kind = type(estimator)
-    fit, score = kind.fit, kind.score
-    monkeypatch.setattr(kind, "fit", lambda self, X, y: fit(self, X, as_distributions(y)))
-    monkeypatch.setattr(kind, "score", lambda self, X, y: score(self, X, as_distributions(y)))
-    check_sparse = estimator_checks._check_estimator_sparse_container
-
-    def with_one_label(*arguments):  # The sparse checks expect one predicted column.
-        with monkeypatch.context() as patch:
-            patch.setattr(kind, "fit", lambda self, X, y: fit(self, X, np.ones((len(y), 1))))
-            check_sparse(*arguments)
-
-    monkeypatch.setattr(estimator_checks, "_check_estimator_sparse_container", with_one_label)
-    results = estimator_checks.check_estimator(
-        estimator, expected_failed_checks=INAPPLICABLE, on_skip=None, on_fail=None
-    )
+def test_scikit_learn_checks(name, routing):
+    estimator, inapplicable = method(name, n_bits=16, n_hidden=4, max_iter=10), {}
+    if estimator.takes_sparse:
+        for kind in ("array", "matrix"):
+            inapplicable[f"check_estimator_sparse_{kind}"] = "it wants a vector from predict"
+    if name != "mean":
+        for kind in ("dense", "sparse"):
+            inapplicable[f"check_sample_weight_equivalence_on_{kind}_data"] = (
+                "a weight is not a number of copies: those count once, or as many neighbours"
+            )
+    with sklearn.config_context(enable_metadata_routing=routing):
+        results = estimator_checks.check_estimator(
+            estimator, expected_failed_checks=inapplicable, on_skip=None, on_fail=None
+        )
     assert not {r["check_name"]: r["exception"] for r in results if r["status"] == "failed"}
     assert sum(result["status"] == "passed" for result in results) >= 40
 

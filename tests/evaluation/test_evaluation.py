@@ -29,8 +29,9 @@ def test_folds_are_scikit_learns_and_the_floor_is_added(comparison):
     assert_allclose(comparison.on("plain")["aa-knn"].scores["intersection"], expected)
 
 
-def test_groups_keep_copies_of_a_row_out_of_its_training_fold():
+def test_groups_keep_near_copies_of_a_row_out_of_its_training_fold():
     X, D = (np.repeat(part, 5, axis=0) for part in labelled_rows(60))
+    X += 1e-6 * np.random.default_rng(0).standard_normal(X.shape)
     sets = {"leaky": (X, D), "grouped": (X, D, [f"person {i // 5}" for i in range(300)])}
     leaky, _, grouped, _ = evaluation.compare(sets, {"1-nn": KNeighborsLDL(1)}).results
     assert leaky.mean("intersection") == pytest.approx(1)

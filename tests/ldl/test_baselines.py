@@ -43,11 +43,16 @@ def test_cpnn_gradient_matches_finite_differences(kernel, size):
     X, log_prior = X.astype(np.float32), np.log(D.mean(axis=0))
     network = np.random.default_rng(0).standard_normal((5, 4), np.float32)
     network[:-1] *= size
-    rows, loss = cpnn._Rows(X, D, log_prior, 1), partial(cpnn_loss, X, D, log_prior)
+    rows, loss = cpnn._Rows(X, D, None, log_prior, 1), partial(cpnn_loss, X, D, log_prior)
     nudges = 1e-6 * np.eye(network.size).reshape(-1, *network.shape)
     slopes = [(loss(network + it) - loss(network - it)) / 2e-6 for it in nudges]
     assert rows.loss(network) == pytest.approx(loss(network.astype(float)), abs=1e-5)
     assert_allclose(rows.gradient(network).ravel() / len(X), slopes, atol=1e-5)
+    weights = np.arange(30) % 3
+    weighted = cpnn._Rows(X, D, weights.astype(float), log_prior, 1)
+    repeated = cpnn._Rows(X.repeat(weights, 0), D.repeat(weights, 0), None, log_prior, 1)
+    assert weighted.loss(network) == pytest.approx(repeated.loss(network))
+    assert_allclose(weighted.gradient(network), repeated.gradient(network), atol=1e-4)
 
 
 def test_cpnn_learns_what_no_linear_model_can():
@@ -119,7 +124,7 @@ def test_a_bad_parameter_is_named(model, name):
 @pytest.mark.parametrize("kind", [MaxEntLDL, CPNN, BCLDL])
 def test_a_set_too_large_to_whiten_is_refused(kind):
     with pytest.raises(ValueError, match=r"limit .* is 8,192"):
-        kind().fit(np.broadcast_to(0.0, (9000, 9000)), np.ones((9000, 1)))
+        kind().fit(np.broadcast_to(np.arange(9000.0)[:, None], (9000, 9000)), np.ones((9000, 1)))
 
 
 @pytest.mark.parametrize(

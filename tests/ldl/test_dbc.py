@@ -73,7 +73,7 @@ def test_threads_do_not_change_the_codes():
 
 def test_a_row_that_overflows_is_named():
     X, D = labelled_rows()
-    model = DBCLDL().fit(X, D)
+    model = DBCLDL(n_neighbors=50, gamma=0.01).fit(X, D)
     X[2, 0] = 1e300
     with pytest.raises(ValueError, match="row 2 of X is so far outside"):
         model.predict(X)

@@ -14,10 +14,12 @@ from reference.regression import exact_ridge, nystroem_ridge
 from samples import labelled_rows
 
 
-def solve(X, D, n_anchors, ridge=0.3):
+def solve(X, D, n_anchors, ridge=0.3, weights=None, groups=None):
     anchors = np.random.default_rng(0).permutation(len(X))[:n_anchors]
     kernel, targets = View().kernel(X[anchors]), (D - D.mean(axis=0)).astype(np.float32)
-    solver = _kernel_ridge.fit_ridge(kernel, anchors, TrainingSet(X), targets, ridge, 1, False)
+    solver = _kernel_ridge.fit_ridge(
+        kernel, anchors, TrainingSet(X, None, weights, groups), targets, ridge, 1, False
+    )
     return solver, kernel.values(X).astype(float), anchors, targets
 
 
@@ -37,15 +39,37 @@ def test_held_out_residuals_equal_those_of_refitting(n_anchors, kernel, monkeypa
     rows = np.arange(len(X))
     held_out = np.array([predict(rows != row)[row] for row in rows])
     assert_allclose(solver.function(X, 1), predict(rows), atol=1e-4)
-    assert_allclose(solver.residuals(held_out=False), targets - predict(rows), atol=1e-4)
-    assert_allclose(solver.residuals(held_out=True), targets - held_out, atol=1e-4)
+    assert_allclose(solver.residuals(), targets - predict(rows), atol=1e-4)
+    assert_allclose(solver.held_out_residuals(), targets - held_out, atol=1e-4)
+
+
+@pytest.mark.parametrize("groups", [None, np.arange(50) % 7])
+@pytest.mark.parametrize("n_anchors", [50, 20])
+def test_weights_are_repetitions_and_groups_are_held_out_whole(n_anchors, groups, monkeypatch):
+    monkeypatch.setattr(_kernel_ridge, "_CHUNK_ROWS", 16)
+    (X, D), rows = labelled_rows(50, 5), np.arange(50)
+    weights = 1 + rows % 3
+    solver, K, anchors, targets = solve(X, D, n_anchors, 0.3, weights.astype(float), groups)
+
+    def predict(is_kept):
+        kept = rows.repeat(weights * is_kept)
+        if n_anchors < len(X):
+            return nystroem_ridge(K[kept], K[anchors], targets[kept], 0.3, K)
+        square = K[:, anchors.argsort()][:, kept]
+        return exact_ridge(square[kept], targets[kept], 0.3, square)
+
+    folds = rows if groups is None else TrainingSet(X, groups=groups).folds
+    held_out = np.array([predict(folds != folds[row])[row] for row in rows])
+    assert_allclose(solver.residuals(), targets - predict(True), atol=2e-4)
+    assert_allclose(solver.held_out_residuals(), targets - held_out, atol=2e-4)
+    assert_allclose(solver.held_out_residuals(rows[::-9]), (targets - held_out)[::-9], atol=2e-4)
 
 
 def test_sketched_leverages_are_near_the_exact_ones(monkeypatch):
     solver = solve(*labelled_rows(2400, 20), 300)[0]
-    sketched = solver.residuals(held_out=True)
+    sketched = solver.held_out_residuals()
     monkeypatch.setattr(_kernel_ridge, "_SKETCHED_ROWS_PER_ANCHOR", 100)
-    exact, in_sample = solver.residuals(held_out=True), solver.residuals(held_out=False)
+    exact, in_sample = solver.held_out_residuals(), solver.residuals()
     assert 0 < np.linalg.norm(sketched - exact) < 0.3 * np.linalg.norm(in_sample - exact)
 
 

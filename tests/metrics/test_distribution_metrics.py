@@ -26,6 +26,7 @@ DEFINITIONS = {
     "sorensen": distance.braycurtis,
     "squared_chi2": lambda d, p: ratios((d - p) ** 2, d + p).sum(),
     "jensen_shannon": lambda d, p: distance.jensenshannon(d, p) ** 2,
+    "earth_movers": lambda d, p: stats.wasserstein_distance(range(len(d)), range(len(d)), d, p),
     "fidelity": lambda d, p: np.sqrt(d) @ np.sqrt(p),
     "spearman": lambda d, p: stats.spearmanr(d, p).statistic,
     "kendall": lambda d, p: stats.kendalltau(d, p).statistic,

@@ -40,6 +40,10 @@ def kinds():
     yield "TrainingMeanLDL", hashldl.TrainingMeanLDL().fit(X, D)
     frame, labels = pd.DataFrame(X, columns=COLUMNS), pd.DataFrame(D, columns=list("xyz"))
     yield "MaxEntLDL-names", hashldl.MaxEntLDL().fit(frame, labels)
+    votes = np.random.RandomState(0).poisson(D * np.arange(60)[:, None] / 4)
+    yield "DBCLDL-votes", hashldl.DBCLDL(8).fit(np.sign(X) + 0.01, votes)
+    yield "DBCLDL-paper", hashldl.DBCLDL(8, 5, gamma=0.01).fit(X, D)
+    yield "KNeighborsLDL-votes", hashldl.KNeighborsLDL().fit(X, votes)
     yield "DBCLDL-wide", hashldl.DBCLDL(8).fit(WIDE, D)
     for name in ("SGH", "ITQ", "PCAH", "LSH", "AGH", "DGH", "LFH", "DBCHash", "AdditiveHash"):
         yield name, getattr(hashldl, name)(4).fit(X, D.argmax(axis=1) if name == "LFH" else D)

@@ -20,6 +20,7 @@ FREE_AXES = {
     ("DBCHash", "weights", 1),
     ("DBCHash", "codes_", 0),
 }
+FREE_IN_PREDICTORS = {("left_out_rows_", 0), ("scores", 0)}
 
 
 class Forgery:
@@ -99,7 +100,7 @@ def test_a_wrong_shape(name, tmp_path):
         with replaced(file.arrays, key, array[None]):
             file.assert_refused(field)
         for axis in range(array.ndim):
-            if (name, field, axis) not in FREE_AXES:
+            if (name, field, axis) not in FREE_AXES and (field, axis) not in FREE_IN_PREDICTORS:
                 longer = np.concatenate([array, array.take([0], axis)], axis)
                 with replaced(file.arrays, key, longer):
                     file.assert_refused("")

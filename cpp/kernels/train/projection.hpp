@@ -18,6 +18,8 @@ struct Expansion {
   const double* scale;
   size_t n_labels;
   const double* label_mean;
+  // If given, each expanded row is multiplied by its own: signs stay, and sums are weighted.
+  const double* row_weights = nullptr;
 };
 
 static constexpr size_t expanded_width(const Expansion& expansion) {

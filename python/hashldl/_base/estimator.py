@@ -14,6 +14,7 @@ from sklearn.utils.validation import validate_data
 import hashldl
 from hashldl._base.limits import MAX_FEATURES, check_count
 from hashldl._base.matrices import is_sparse
+from hashldl._base.targets import Labels, check_groups, check_weights, read_labels
 from hashldl._base.types import Array, MatrixLike, PathLike, Seed
 from hashldl._base.validation import check_finite
 from hashldl._rows.sparse import as_sparse_rows
@@ -80,12 +81,9 @@ class Estimator(BaseEstimator, Saveable):
         """Set the fitted attributes. X is a checked numeric matrix of any type and layout."""
         self._learn(TrainingSet(X))
 
-    def _learn(self, data: TrainingSet) -> None:
+    def _learn(self, data: TrainingSet) -> Any:
         """Set the fitted attributes. The rows may be the caller's own: copy what is kept."""
         raise TypeError(f"{type(self).__name__} is a base class")
-
-    def _record_shape(self, data: TrainingSet) -> None:
-        self.n_features_in_ = data.shape[1]
 
     def _fit_atomically(self, X: MatrixLike, target: Any) -> Self:
         """Fit a copy and adopt its state, so that an error or Ctrl-C changes nothing."""
@@ -94,15 +92,18 @@ class Estimator(BaseEstimator, Saveable):
         self.__dict__ = draft.__dict__
         return self
 
-    def fit_training_set(self, data: TrainingSet) -> Self:
-        """@private Like `fit`, for rows whose types and distributions are checked already."""
+    def fit_training_set(self, data: TrainingSet, labels: Labels | None = None) -> Self:
+        """@private Like `fit`, for rows whose types, labels and weights are checked already."""
         if not self._finds_nonfinite:
             data.check_finite()
         draft: Self = self._unfitted_copy()
-        draft._record_shape(data)
-        draft._learn(data)
+        draft.n_features_in_ = data.shape[1]
+        draft._learn_labelled(data, labels)
         self.__dict__ = draft.__dict__
         return self
+
+    def _learn_labelled(self, given: TrainingSet, labels: Any) -> None:
+        self._learn(given)
 
     def _unfitted_copy(self) -> Self:
         draft = object.__new__(type(self))
@@ -160,3 +161,46 @@ class Estimator(BaseEstimator, Saveable):
         """Write the fitted estimator to a file for `hashldl.load`, replacing it atomically."""
         self._check_fitted()
         super().save(path)
+
+
+class Supervised(Estimator):
+    """Base of the estimators that learn from label distributions, in `_learn_labelled`."""
+
+    # With metadata routing, groups given for the folds also keep the fit's own tuning honest.
+    __metadata_request__fit: ClassVar[dict[str, bool]] = {"groups": True}
+
+    def fit(
+        self,
+        X: MatrixLike,
+        y: MatrixLike,
+        sample_weight: MatrixLike = None,
+        groups: MatrixLike = None,
+    ) -> Self:
+        """Learn from the features X (rows x features). A fit that fails changes nothing.
+
+        Parameters
+        ----------
+        y : matrix of rows x labels, or vector
+            Distributions that sum to 1 up to rounding, whole counts of votes, or a class for each
+            row. Counts weigh more the more votes they have. Rows with none are left out.
+        sample_weight : vector, optional
+            How much each row matters. Only the ratios count, and 0 leaves a row out.
+        groups : vector, optional
+            Rows of one group, such as one person's, are held out together when the model tunes
+            itself. It is then tuned for new groups.
+        """
+        return self._fit_atomically(X, (y, sample_weight, groups))
+
+    def _fit(self, X: Array, target: Any) -> None:
+        self._learn_labelled(*self._read(X, *target))
+
+    @staticmethod
+    def _read(X: Array, y: Any, sample_weight: Any, groups: Any) -> tuple[TrainingSet, Labels]:
+        labels = read_labels(y, len(X))
+        weights, groups = check_weights(sample_weight, len(X)), check_groups(groups, len(X))
+        return TrainingSet(X, None, weights, groups), labels
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = True
+        return tags

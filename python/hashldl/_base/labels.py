@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
+from hashldl._base.targets import number_classes
 from hashldl._base.types import MatrixLike
 
 
@@ -42,23 +43,9 @@ def label_indicators(y: MatrixLike, name: str = "y") -> Any:
 
 
 def _class_indicators(classes: Any, name: str) -> Any:
-    if classes.dtype.kind == "f":
-        unusable = ~np.isfinite(classes) | (classes != classes.round())
-    elif classes.dtype == object:
-        unusable = np.array([_is_missing(value) for value in classes], bool)
-    else:
-        unusable = np.zeros(0, bool)
-    if unusable.any():
-        row = unusable.argmax()
-        raise ValueError(f"row {row} of {name} is {classes[row]}, which is not a class")
-    names, numbers = np.unique(classes, return_inverse=True)
+    names, numbers = number_classes(classes, name)
     entries = np.ones(len(classes), np.float32), numbers, np.arange(len(classes) + 1)
     return scipy.sparse.csr_array(entries, (len(classes), len(names)))
-
-
-def _is_missing(value: Any) -> bool:
-    # NaN is unequal to itself, and pandas' NA compares as neither True nor False.
-    return value is None or not isinstance(same := value == value, (bool, np.bool_)) or not same
 
 
 def shared_label_indicators(first: MatrixLike, second: MatrixLike) -> tuple[Any, Any]:

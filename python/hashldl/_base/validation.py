@@ -98,17 +98,12 @@ def check_finite(values: Array, name: str = "X") -> None:
             raise RowError(f"{name} has {kind} in ", rows.start + row, f", column {column}")
 
 
-def _as_label_matrix(D: MatrixLike, name: str) -> Array:
+def as_label_matrix(D: MatrixLike, name: str) -> Array:
     """Return D as a float64 matrix: a view of D, or else a new array."""
-    if D is None:
-        raise ValueError(
-            f"{name} is missing: fit requires y to be passed, but the target y is None"
-        )
     matrix = D if is_sparse(D) else np.asarray(D)
     if matrix.ndim != 2 or matrix.shape[1] == 0:
         raise ValueError(
-            f"{name} must have one row of degrees for each instance, not shape {matrix.shape}; "
-            "for class labels, pass one-hot rows"
+            f"{name} must have one row of degrees for each instance, not shape {matrix.shape}"
         )
     if matrix.dtype.kind == "c":
         raise ValueError(f"Complex data not supported in {name}")
@@ -119,14 +114,14 @@ def _as_label_matrix(D: MatrixLike, name: str) -> Array:
     return np.ascontiguousarray(matrix.view(), dtype=np.float64)
 
 
-def _row_sums(matrix: Array, name: str) -> Array:
+def row_sums(matrix: Array, name: str, *, allow_zero: bool = False) -> Array:
     """Return the sums of rows that can be divided by them."""
     if matrix.size and not (matrix.min() >= 0 and matrix.max() < np.inf):
         check_finite(matrix, name)
         row, column = np.argwhere(matrix < 0)[0]
         raise RowError("", row, f" of {name} has a negative degree, {matrix[row, column]:g}")
     sums = np.einsum("ij->i", matrix)
-    if not sums.all():
+    if not (allow_zero or sums.all()):
         raise RowError("", np.argmin(sums), f" of {name} is all zeros, so it has no distribution")
     return sums
 
@@ -140,23 +135,24 @@ def normalize(D: MatrixLike, name: str = "D") -> Array:
     array([[0.75, 0.25],
            [0.5 , 0.5 ]])
     """
-    matrix = _as_label_matrix(D, name)
-    return matrix / _row_sums(matrix, name)[:, None]
+    matrix = as_label_matrix(D, name)
+    return matrix / row_sums(matrix, name)[:, None]
 
 
-def _are_distributions(rows: Array) -> bool:
-    return bool(rows.min() >= 0 and np.abs(rows @ np.ones(rows.shape[1]) - 1).max() < 1e-12)
+def are_distributions(matrix: Array) -> bool:
+    chunks = (matrix[rows] for rows in row_slices(len(matrix), matrix.shape[1], _CACHED_VALUES))
+    ones = np.ones(matrix.shape[1])
+    return all(rows.min() >= 0 and np.abs(rows @ ones - 1).max() < 1e-12 for rows in chunks)
 
 
 def check_distributions(D: MatrixLike, name: str = "D", n_rows: int | None = None) -> Array:
     """Return D in float64 with rows that sum to 1. Only sums spoiled by rounding are mended."""
-    matrix = _as_label_matrix(D, name)
+    matrix = as_label_matrix(D, name)
     if n_rows is not None and len(matrix) != n_rows:
         raise ValueError(f"X has {n_rows:,} rows, but {name} has {len(matrix):,}")
-    chunks = row_slices(len(matrix), matrix.shape[1], _CACHED_VALUES)
-    if all(_are_distributions(matrix[rows]) for rows in chunks):
+    if are_distributions(matrix):
         return matrix
-    sums = _row_sums(matrix, name)
+    sums = row_sums(matrix, name)
     errors = np.abs(sums - 1)
     suspects = np.flatnonzero(errors > _SUM_TOLERANCE)
     steps = matrix[suspects] / _ROUNDING_STEP
@@ -167,8 +163,9 @@ def check_distributions(D: MatrixLike, name: str = "D", n_rows: int | None = Non
         raise RowError(
             "",
             wrong[0],
-            f" of {name} sums to {sums[wrong[0]]:g}, not 1. If the rows are counts, "
-            "percentages or weights, normalise them with `hashldl.datasets.normalize`",
+            f" of {name} sums to {sums[wrong[0]]:g}, not 1. Votes are counted in whole numbers. "
+            "If the rows are percentages or weights, normalise them with "
+            "`hashldl.datasets.normalize`",
         )
     return np.divide(matrix, sums[:, None], out=matrix if matrix.flags.owndata else None)
 

@@ -1,7 +1,7 @@
 """Centring rows for the core's float32 passes, and the Gram matrix of the result."""
 
 from contextlib import suppress
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from hashldl._base.matrices import as_floats, float_chunks, row_slices
 from hashldl._base.threads import parallel_map
 from hashldl._base.types import Array
 from hashldl._linalg.summation import total_of
-from hashldl._rows.training_set import TrainingSet
+from hashldl._rows.training_set import TrainingSet, weights_at
 
 NO_LABELS = np.empty(0)
 _GRAM_ROWS = 2048
@@ -41,25 +41,19 @@ class Centring(NamedTuple):
         return Centring(self.mean, np.full_like(self.scale, self.scale.min()))
 
 
-def _summaries(part: TrainingSet, n_threads: int) -> Array:
-    """Return the sums, minima and maxima of the columns, for each chunk of rows."""
-    X = part.features
-    if part.is_sparse:
-        from hashldl._rows.sparse import summarise_columns
-
-        return summarise_columns(X)[None]
-    return np.array([_core.summarise_columns(rows, n_threads) for _, rows in float_chunks(X)])
+def _weighted_sum(part: TrainingSet, n_threads: int) -> Array:
+    weights: Any = part.weights
+    return total_of(weights[rows] @ chunk for rows, chunk in float_chunks(part.features))
 
 
 def find_centring(data: TrainingSet, n_threads: int) -> Centring:
     """Measure the features in one pass, which also rejects NaN and infinity."""
-    parts = data.gather(data.map(_summaries, n_threads=n_threads))
+    total, lowest, highest = data.column_summary(n_threads)
     with np.errstate(over="ignore", invalid="ignore"):
-        mean = parts[:, 0].sum(axis=0) / len(data)
-        lowest = parts[:, 1].min(axis=0)
-        spread = parts[:, 2].max(axis=0) - lowest
+        if data.weights is not None:
+            total = data.reduce(data.map(_weighted_sum, n_threads=n_threads))
+        mean, spread = total / len(data), highest - lowest
     if not (np.isfinite(mean).all() and np.isfinite(spread).all()):
-        data.check_finite()
         raise ValueError("X has values so large that their sum overflows; scale them down")
     constant = spread == 0
     exponents = np.frexp(np.where(constant, spread.max(), spread))[1]
@@ -69,7 +63,9 @@ def find_centring(data: TrainingSet, n_threads: int) -> Centring:
 def gram_matrix(
     expander: _core.Expander, data: TrainingSet, n_threads: int, *, single: bool = False
 ) -> Array:
-    """Return ZᵀZ for the expanded rows Z. With `single`, each chunk's product is in float32."""
+    """Return the weighted ZᵀZ of the expanded rows Z.
+
+    With `single`, each chunk's product is in float32."""
     width = data.shape[1] + 1 + (0 if data.distributions is None else 2 * len(data.label_mean))
     check_memory(8 * width * width, f"the Gram matrix of {width:,} columns")
     return data.reduce(data.map(_gram_of_part, expander, single, n_threads=n_threads))
@@ -79,18 +75,36 @@ def _gram_of_part(
     part: TrainingSet, expander: _core.Expander, single: bool, n_threads: int
 ) -> Array:
     X, D = part.features, part.distributions
+    roots = None if part.weights is None else np.sqrt(part.weights)
     if single:
         parts = (
-            expander.gram32(chunk, None if D is None else D[rows], n_threads)
+            expander.weighted(weights_at(roots, rows)).gram32(
+                chunk, None if D is None else D[rows], n_threads
+            )
             for rows, chunk in float_chunks(X)
         )
         return total_of(parts)
 
     def product(rows: slice) -> Array:
-        Z = expander.expand64(as_floats(X[rows]), None if D is None else D[rows])
+        own = expander.weighted(weights_at(roots, rows))
+        Z = own.expand64(as_floats(X[rows]), None if D is None else D[rows])
         return Z.T @ Z
 
     return total_of(parallel_map(product, row_slices(len(X), 1, _GRAM_ROWS), n_threads))
+
+
+def fold_grams(expander: _core.Expander, data: TrainingSet, n_threads: int) -> list[Array]:
+    """Return each fold's `gram_matrix`, or none if there are no groups."""
+    if data.groups is None:
+        return []
+    grams = []
+    for fold in np.unique(data.folds):
+        rows = np.flatnonzero(data.folds == fold)
+        own = data.select(rows).labelled(
+            data.distributions[rows], weights_at(data.weights, rows), None
+        )
+        grams.append(gram_matrix(expander, own, n_threads))
+    return grams
 
 
 def adaptive_gram_matrix(expander: _core.Expander, data: TrainingSet, n_threads: int) -> Array:

@@ -8,10 +8,10 @@ from hashldl import _core
 from hashldl._base.matrices import as_floats, float_chunks
 from hashldl._base.types import Array
 from hashldl._base.validation import check_number
-from hashldl._linalg.centring import Centring, adaptive_gram_matrix, find_centring
+from hashldl._linalg.centring import Centring, adaptive_gram_matrix, find_centring, fold_grams
 from hashldl._linalg.ridge import best_strength, choose_penalty
 from hashldl._linalg.wide import MAX_GRAM_FEATURES, lacks_small_gram
-from hashldl._rows.training_set import TrainingSet
+from hashldl._rows.training_set import TrainingSet, weighted
 
 # Rows are rounded to float32, so a ridge below this share of a column's squares fits noise.
 _MIN_RELATIVE_RIDGE = 1e-11
@@ -55,17 +55,22 @@ def whiten(data: TrainingSet, strength: float | None, n_threads: int) -> Whiteni
         gram, cross = sums[:m, :m], sums[:m, m + 1 : m + 1 + c]
         span, squares = None, np.diag(gram)
     else:
-        span, spreads, scores = _span_of_rows(X, centring)
-        gram, cross = np.diag(spreads), scores.T @ (D - label_mean)
+        span, spreads, scores = _span_of_rows(X, centring, data.weights)
+        gram, cross = np.diag(spreads), weighted(scores, data.weights).T @ (D - label_mean)
         squares = np.full(len(gram), float(n))
 
-    variation = float(np.square(D - label_mean).sum())
+    variation = float(weighted(np.square(D - label_mean), data.weights).sum())
     if strength is not None:
         ridge = strength * squares
     elif span is None:
-        ridge = choose_penalty(gram, cross, variation, n, centring.scale)
+        folds = fold_grams(centring.expander(label_mean), data, n_threads)
+        ridge = choose_penalty(gram, cross, variation, n, centring.scale, folds)
     else:
-        ridge = best_strength(gram, cross, variation, n, squares)[1]
+        as_they_are = Centring(np.zeros(len(gram)), np.ones(len(gram))).expander(label_mean)
+        folds = fold_grams(
+            as_they_are, TrainingSet(scores, D, data.weights, data.groups), n_threads
+        )
+        ridge = best_strength(gram, cross, variation, n, squares, folds)[1]
     root = np.sqrt(np.where(squares > 0, np.maximum(ridge, _MIN_RELATIVE_RIDGE * squares), 1))
     ratios, axes = np.linalg.eigh(gram / root / root[:, None])
     kept = ratios >= min(_MIN_VARIANCE, ratios[-1])
@@ -83,9 +88,12 @@ def whiten(data: TrainingSet, strength: float | None, n_threads: int) -> Whiteni
     return Whitening(centring, basis, rows, np.append(penalties, 0))
 
 
-def _span_of_rows(X: Array, centring: Centring) -> tuple[Array, Array, Array]:
+def _span_of_rows(
+    X: Array, centring: Centring, weights: Array | None
+) -> tuple[Array, Array, Array]:
     """Return a wide X's standardised principal axes, their sums of squares, and its scores."""
-    rows = centring.expander().expand64(as_floats(X), None)[:, :-1]
+    roots = np.ones(len(X)) if weights is None else np.sqrt(weights)
+    rows = centring.expander().weighted(roots).expand64(as_floats(X), None)[:, :-1]
     deviations = np.sqrt(np.einsum("ij,ij->j", rows, rows) / len(rows))
     deviations[deviations == 0] = np.inf
     rows /= deviations
@@ -94,4 +102,4 @@ def _span_of_rows(X: Array, centring: Centring) -> tuple[Array, Array, Array]:
     spreads, vectors = spreads[real], vectors[:, real]
     lengths = np.sqrt(spreads)
     axes = rows.T @ (vectors / np.where(lengths > 0, lengths, 1))
-    return axes / deviations[:, None], spreads, vectors * lengths
+    return axes / deviations[:, None], spreads, vectors * lengths / roots[:, None]

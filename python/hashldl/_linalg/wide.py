@@ -13,7 +13,7 @@ from hashldl._base.types import Array
 from hashldl._linalg.centring import Centring, find_centring
 from hashldl._linalg.summation import total_of
 from hashldl._rows import sparse
-from hashldl._rows.training_set import TrainingSet
+from hashldl._rows.training_set import N_FOLDS, TrainingSet
 
 MAX_GRAM_FEATURES = 8192
 
@@ -24,7 +24,6 @@ _KEPT_VALUES = 1 << 26
 _BLOCK_VALUES = 1 << 22
 _POWER_STEPS = 5
 _SPARE_AXES = 16
-_FOLDS = 5
 _MAX_DIRECTIONS = 64
 _TRIED_DIRECTIONS = 2  # These settle how the columns are scaled.
 _DIRECTIONS_AT_ONCE = 12
@@ -161,26 +160,30 @@ def _column_dots(first: Array, second: Array) -> Array:
     return np.einsum("ifj,ifj->fj", first, second)
 
 
-def _cross_fit(rows: CentredRows, Y: Array, fold_of_row: Array) -> tuple[Array, Array, Array]:
+def _cross_fit(
+    rows: CentredRows, Y: Array, fold_of_row: Array, roots: Array
+) -> tuple[Array, Array, Array]:
     """Regress each column of Y on the rows, once without each fold, by conjugate gradients.
 
     Stopping early does the work of a ridge penalty: each column keeps the step with the least
     held-out error. Return the folds' mean dual weights, the held-out predictions, and the errors.
+    `roots` is a column of the square roots of the rows' weights, by which all is scaled here.
     """
     n_rows, n_targets = Y.shape
     own_fold = np.arange(n_rows), fold_of_row
     is_training = (fold_of_row[:, None] != np.arange(fold_of_row.max() + 1))[:, :, None]
-    residual = Y[:, None].astype(rows.dtype) * is_training
-    residual -= is_training * (residual.sum(axis=0) / is_training.sum(axis=0).clip(1)).astype(
-        rows.dtype
-    )
+    ones, Y = is_training * roots[:, None], Y * roots
+    residual = Y[:, None] * is_training
+    residual -= ones * ((ones * residual).sum(axis=0) / np.square(ones).sum(axis=0).clip(1e-30))
+    residual, roots = residual.astype(rows.dtype), roots.astype(rows.dtype)
     direction, image = np.zeros_like(residual), np.zeros_like(residual)
     weights, predictions = np.zeros(Y.shape), np.zeros(Y.shape)
     best_weights, best_predictions = weights.copy(), predictions.copy()
     best_errors = np.full(n_targets, np.inf)
     last_norms, idle_steps = np.full(residual.shape[1:], np.inf, rows.dtype), 0
     for _ in range(_MAX_STEPS):
-        gradient = rows.row_products_times(residual.reshape(n_rows, -1)).reshape(residual.shape)
+        gradient = roots * rows.row_products_times(roots * residual.reshape(n_rows, -1))
+        gradient = gradient.reshape(residual.shape)
         norms = _column_dots(residual, gradient).clip(0)
         momentum = norms / last_norms.clip(1e-30)
         for running, new in ((direction, residual), (image, gradient)):
@@ -204,7 +207,7 @@ def _cross_fit(rows: CentredRows, Y: Array, fold_of_row: Array) -> tuple[Array, 
         idle_steps = 0 if best_errors.sum() < (1 - _MIN_GAIN) * total else idle_steps + 1
         if idle_steps == _PATIENCE:
             break
-    return best_weights / is_training.shape[1], best_predictions, best_errors
+    return roots * best_weights / is_training.shape[1], best_predictions / roots, best_errors
 
 
 def _label_coordinates(data: TrainingSet) -> Array:
@@ -223,21 +226,22 @@ def predictive_axes(
     A row's coordinates come from axes fitted without it, so they are no better than a query's.
     """
     X, Y = data.features, _label_coordinates(data)
-    fold_of_row = random.permutation(len(X)) % _FOLDS
+    fold_of_row = random.permutation(len(X)) % N_FOLDS if data.groups is None else data.folds
+    roots = np.sqrt(np.ones(len(X)) if data.weights is None else data.weights)[:, None].clip(1e-15)
     tried, others = Y[:, :_TRIED_DIRECTIONS], Y[:, _TRIED_DIRECTIONS:]
 
     # Equal weights in the user's units suit words and pixels; equal deviations suit mixed units.
-    by_range = find_centring(data, n_threads)
+    by_range = find_centring(data.labelled(None, None, None), n_threads)
     deviations = CentredRows(X, by_range, n_threads).deviations()
     standardised = by_range.scale / np.where(deviations > 0, deviations, 1)
     trials = []
     for centring in (by_range.uniform(), Centring(by_range.mean, standardised)):
         rows = CentredRows(X, centring, n_threads)
-        trials.append((rows, _cross_fit(rows, tried, fold_of_row)))
+        trials.append((rows, _cross_fit(rows, tried, fold_of_row, roots)))
     rows, first = min(trials, key=lambda trial: trial[1][2].sum())
 
     fits = [first]
     for group in track(row_slices(others.shape[1], 1, _DIRECTIONS_AT_ONCE), "Axes", verbose):
-        fits.append(_cross_fit(rows, others[:, group], fold_of_row))
+        fits.append(_cross_fit(rows, others[:, group], fold_of_row, roots))
     weights, coordinates, _ = (np.hstack(parts) for parts in zip(*fits, strict=True))
     return rows.centring, rows.transposed_times(weights), coordinates

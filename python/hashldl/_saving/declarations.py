@@ -34,7 +34,7 @@ TRUTH = SEED = Maybe(Scalar(bool, int))
 BITS = Scalar(int, within=(1, _core.MAX_BITS), counts="bits")
 ITERATIONS = Scalar(int, within=(1, LARGEST), counts="iterations")
 NEIGHBORS = Scalar(int, within=(1, "rows"))
-SHRINKAGE = Scalar(int, float, within=(0, 1))
+SHARE = Scalar(int, float, within=(0, 1))
 LABEL_MEAN = Numbers("float64", "labels", within=(0, 2))  # Rounding can take a mean past 1.
 
 # `set_params` may have changed a parameter since the fit, so none states a length. Those that only
@@ -58,6 +58,7 @@ PARAMETERS: dict[str, Kind] = {
     "n_neighbors": Scalar(int, "auto", within=(1, LARGEST)),
     "NeighborsTransformer.n_neighbors": Scalar(int, within=(1, LARGEST)),
     "n_refinements": INTEGER,
+    "objective": Scalar("kl", "intersection"),
     "orthogonal": TRUTH,
     "random_state": SEED,
     "rerank": Maybe(Scalar(int, within=(0, LARGEST))),
@@ -87,8 +88,42 @@ def model(name: str, parameters: str, rule: Any = None, /, **fitted: Kind) -> Mo
 
 
 def predictor(name: str, parameters: str, /, **fitted: Kind) -> Model:
-    labels = Scalar(int, within=(1, MAX_LABELS), counts="labels")
-    return model(name, parameters, n_labels_=labels, label_names_=Maybe(names("labels")), **fitted)
+    bounds = Numbers("float64", "2", "features", within=(-np.inf, np.inf))
+    fence = Record(
+        "ldl.fence.Fence", edges=bounds, limits=bounds, stand_ins=doubles("8", "features")
+    )
+    recall = Record(
+        "ldl.held_out.Recall",
+        keys=Numbers("uint64", "recalled"),
+        rates=Numbers("float64", "recalled", "labels", within=(0, 2)),
+        shares=Numbers("float64", "recalled", within=(0, 1)),
+    )
+    intervals = Record(
+        "ldl.held_out.Intervals",
+        scores=Numbers("float32", "scores", "labels", within=(0, LARGEST)),
+        n_units=Scalar(int, within=(1, "scores")),
+    )
+    shared: dict[str, Kind] = {
+        "n_labels_": Scalar(int, within=(1, MAX_LABELS), counts="labels"),
+        "label_names_": Maybe(names("labels")),
+        "mean_": Maybe(LABEL_MEAN, vanishes=True),
+        "left_out_rows_": Numbers("int64", "_", within=(0, LARGEST)),
+        "n_repeats_": Scalar(int, within=(0, LARGEST)),
+        "vote_correlation_": SHARE,
+        "weight_units_": Numbers("float64", "2", within=(5e-324, LARGEST)),
+        "trust_": SHARE,
+        "fence_": Maybe(fence),
+        "recall_": Maybe(recall),
+        "intervals_": Maybe(intervals),
+    }
+    return model(name, parameters, _predictor_agrees, **shared | fitted)
+
+
+def _predictor_agrees(fitted: dict[str, Any], sizes: Sizes) -> None:
+    is_pooled = fitted.get("pooling_weights_") is not None
+    needs_mean = is_pooled or fitted["fence_"] is not None or fitted["trust_"] < 1
+    require(fitted["mean_"] is not None or not needs_mean, "it lacks its mean_")
+    require(not is_pooled or fitted["log_prior_"] is not None, "it lacks its log_prior_")
 
 
 def hyperplanes(inputs: str, outputs: str, rule: Any = None) -> Record:
@@ -178,13 +213,27 @@ HASHERS = [
 ]
 
 
+ROW_WEIGHTS = Maybe(Numbers("float64", "rows", within=(0, LARGEST)))
+
+
 def code_averager(values: str) -> Record:
     return Record(
         "ldl.averaging.CodeAverager",
         n_bits=BITS,
         codes=Numbers("uint64", "rows", "bits/64"),
         distributions=Numbers("float64", "rows", values, within=(0, LARGEST)),
+        weights=ROW_WEIGHTS,
+        twins=Maybe(Numbers("int64", "rows")),
     )
+
+
+HAMMING_NEIGHBORS: dict[str, Kind] = {
+    "averager_": code_averager("labels"),
+    "n_neighbors_": NEIGHBORS,
+    "shrinkage_": SHARE,
+    "log_prior_": Maybe(doubles("labels")),
+    "pooling_weights_": Maybe(doubles("2")),
+}
 
 
 def kernel_function(outputs: str) -> Record:
@@ -212,6 +261,7 @@ PREDICTORS = [
             "ldl.knn.EuclideanAverager",
             rows=Numbers("float32 float64", "rows", "features"),
             distributions=Numbers("float64", "rows", "labels", within=(0, LARGEST)),
+            weights=ROW_WEIGHTS,
         ),
         n_neighbors_=NEIGHBORS,
     ),
@@ -219,32 +269,31 @@ PREDICTORS = [
         "DBCLDL",
         f"n_bits n_neighbors alpha beta gamma max_iter {RUN}",
         **DBC,
-        code_step_=Record(
-            "hashing.labelled_planes.LabelledHyperplanes",
-            **centring("inputs"),
-            label_mean=LABEL_MEAN,
-            weights=singles("inputs+1+2*labels", "bits"),
+        code_step_=Maybe(
+            Record(
+                "hashing.labelled_planes.LabelledHyperplanes",
+                **centring("inputs"),
+                label_mean=LABEL_MEAN,
+                weights=singles("inputs+1+2*labels", "bits"),
+            )
         ),
-        averager_=code_averager("labels"),
-        n_neighbors_=NEIGHBORS,
-        shrinkage_=SHRINKAGE,
+        **HAMMING_NEIGHBORS,
     ),
     predictor(
         "BCLDL",
         f"n_bits n_neighbors alpha n_refinements {RUN}",
         hyperplanes_=PLANES,
-        averager_=code_averager("labels"),
-        n_neighbors_=NEIGHBORS,
-        shrinkage_=SHRINKAGE,
+        **HAMMING_NEIGHBORS,
     ),
     predictor(
         "TwoStepLDL",
-        f"n_bits n_neighbors n_anchors {RUN}",
+        f"n_bits n_neighbors objective n_anchors {RUN}",
         mean_=LABEL_MEAN,
         regressions_=ListOf(kernel_function("2*labels")),
         hyperplanes_=hyperplanes("2*labels", "bits"),
         averager_=code_averager("3*labels"),
         n_neighbors_=NEIGHBORS,
+        log_prior_=doubles("labels"),
         pooling_weights_=doubles("5"),
     ),
     predictor(

@@ -27,6 +27,25 @@ def _fold_origin(averager: dict[str, Any], arrays: Arrays) -> None:
         arrays[key] = np.add(arrays[key], origin, dtype=np.float64)
 
 
+def _complete_predictor(name: str, fitted: dict[str, Any], arrays: Arrays) -> None:
+    """Format 1 knew no weights, and changed no prediction after the model had made it."""
+
+    def set_aside(values: Array) -> dict[str, str]:
+        key = f"new {len(arrays)} {id(values)}"
+        arrays[key] = values
+        return {"array": key}
+
+    fitted |= dict.fromkeys(["fence_", "recall_", "intervals_"])
+    fitted |= {"n_repeats_": 0, "vote_correlation_": 1.0, "trust_": 1.0}
+    fitted["left_out_rows_"] = set_aside(np.empty(0, np.int64))
+    fitted["weight_units_"] = set_aside(np.ones(2))
+    fitted.setdefault("mean_", None)
+    if name in ("DBCLDL", "BCLDL"):
+        fitted |= dict.fromkeys(["log_prior_", "pooling_weights_"])
+    if name == "TwoStepLDL":
+        fitted["log_prior_"] = set_aside(np.log(arrays[fitted["mean_"]["array"]] + 1e-9))
+
+
 def _object_from_1(node: Any, arrays: Arrays, strays: dict[str, Any]) -> dict[str, Any]:
     """Return an object's fields, and move the attributes that users gave it to `strays`."""
     name, fitted = node["class"], node["state"].get("fitted", {}).get("dict", {})
@@ -35,6 +54,13 @@ def _object_from_1(node: Any, arrays: Arrays, strays: dict[str, Any]) -> dict[st
     state = _field_from_1({"dict": node["state"]}, arrays, strays)
     if name == "EuclideanAverager":
         _fold_origin(state, arrays)
+        state["weights"] = None
+    if name == "CodeAverager":
+        state |= dict.fromkeys(["weights", "twins"])
+    if name == "TwoStepLDL":
+        state["parameters"]["objective"] = "intersection"
+    if "n_labels_" in fitted:
+        _complete_predictor(name, state["fitted"], arrays)
     if name == "VectorIndex":
         state["hasher"]["class"] = node["state"]["hasher"]["class"]
     if fitted and name in ("DBCHash", "DBCLDL"):

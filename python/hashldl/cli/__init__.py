@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 import hashldl
-from hashldl.cli import evaluate, index, info, predict, search, train
+from hashldl.cli import audit, evaluate, index, info, predict, search, train
 from hashldl.cli.options import with_option_groups
 from hashldl.cli.spelling import with_flags
 
@@ -51,6 +51,7 @@ def _application() -> typer.Typer:
         evaluate.evaluate,
         train.train,
         predict.predict,
+        audit.audit,
         index.index,
         search.search,
         info.info,

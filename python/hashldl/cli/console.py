@@ -9,7 +9,7 @@ from typing import Any, TextIO
 
 from hashldl._base.listing import listing
 
-_USED = ("id", "group", "weights")
+_USED = ("id", "group", "weights", "note")
 _TOLD_BY_ROLES = ("roles", "feature_names", "left_out")
 
 

@@ -52,7 +52,8 @@ def evaluate(
             "--methods",
             "-m",
             metavar="NAMES",
-            help=f"Any of {METHOD_NAMES}; or paper, or all. [default: dbc-ldl,aa-knn,mean]",
+            help=f"Any of {METHOD_NAMES}; or paper, or all. "
+            "[default: two-step,dbc-ldl,aa-knn,mean]",
         ),
     ] = None,
     metrics: Annotated[
@@ -110,9 +111,9 @@ def evaluate(
         with progress("Reading"):
             rows = label_options.read(path, file_options)
         roles[path] = rows.roles
-        sets[stem if stems.count(stem) == 1 else path] = rows.X, rows.D, rows.groups
-    if methods is None and any(is_wide_and_sparse(X) for X, _, _ in sets.values()):
-        names.remove("aa-knn")
+        sets[stem if stems.count(stem) == 1 else path] = rows.X, rows.y, rows.groups, rows.weights
+    if methods is None and any(is_wide_and_sparse(X) for X, *_ in sets.values()):
+        names = [name for name in names if evaluation.method(name).takes_sparse]
     estimators = method_options.estimators(names)
     comparison = evaluation.compare(
         {
@@ -137,6 +138,8 @@ def evaluate(
         print(report)
         if format != "json":
             print_roles(roles, sys.stderr)
+        for name, notes in comparison.notes.items() if format == "csv" else ():
+            print_roles({name: {"note": notes}} if notes else {}, sys.stderr)
     else:
         from rich.console import Console
 

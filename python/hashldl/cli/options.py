@@ -22,6 +22,10 @@ RowsAsJson = Annotated[
 ]
 Jobs = Annotated[int | None, Option("--jobs", "-j", metavar="N", help="Threads. [default: all]")]
 Seed = Annotated[int, Option("--seed", metavar="N", help="Seeds every random choice.")]
+Method = Annotated[
+    str | None,
+    Option("--method", "-m", metavar="NAME", help=f"One of {METHOD_NAMES}. [default: two-step]"),
+]
 Rows = Annotated[
     Path | None,
     Option(
@@ -189,6 +193,10 @@ def is_wide_and_sparse(X: Any) -> bool:
     from hashldl._base.matrices import is_sparse
 
     return is_sparse(X) and bool(X.shape[1] > MAX_NARROW_FEATURES)
+
+
+def method_for(given: str | None, X: Any = None) -> str:
+    return given.lower() if given else "dbc-ldl" if is_wide_and_sparse(X) else "two-step"
 
 
 def dense_if_needed(X: Any, *estimators: Any) -> Any:

@@ -18,6 +18,10 @@ def predict(
     spread: Annotated[
         bool, Option("--spread", help="Add each label's deviation among the neighbours.")
     ] = False,
+    interval: Annotated[
+        float | None,
+        Option(metavar="SHARE", help="Add bounds that hold this share of degrees, such as 0.9."),
+    ] = None,
     as_json: RowsAsJson = False,
     jobs: Jobs = None,
     file_options: FileOptions,
@@ -29,6 +33,7 @@ def predict(
     \b
     Examples:
       hashldl predict model.hldl new.csv -o predictions.csv
+      hashldl predict model.hldl new.csv --interval 0.9
       hashldl predict model.hldl embeddings.npy --json
     """
     from hashldl.cli.writers import as_column, row_writer
@@ -41,6 +46,8 @@ def predict(
         raise ValueError(f"{model_file} holds a {kind}, not a model from 'hashldl train'")
     if spread and not hasattr(model, "spread"):
         raise ValueError(f"--spread needs a model that averages neighbours, not a {kind}")
+    if interval is not None and not 0 < interval < 1:
+        raise ValueError(f"--interval must be between 0 and 1, such as 0.9, not {interval:g}")
     if hasattr(model, "n_jobs"):
         model.n_jobs = jobs
     # The reader matches the columns, and hands the model plain arrays.
@@ -56,7 +63,8 @@ def predict(
     labels = [f"label_{i}" for i in range(model.n_labels_)]
     if model.label_names_ is not None:
         labels = model.label_names_.tolist()
-    header = labels + [f"{label}_spread" for label in labels if spread]
+    extras = ["spread"] * spread + ["low", "high"] * bool(interval)
+    header = labels + [f"{label}_{extra}" for extra in extras for label in labels]
     if rows.id_name:
         header.insert(0, f"row_{rows.id_name}" if rows.id_name in header else rows.id_name)
     n_rows = 0
@@ -68,6 +76,7 @@ def predict(
             with rows_of(data, start):
                 X = dense_if_needed(X, model)
                 results = [model.predict(X), *([model.spread(X)] if spread else [])]
+                results += model.predict_interval(X, interval) if interval else []
             columns = [as_column(column) for result in results for column in result.T]
             write(columns if ids is None else [ids, *columns])
             n_rows += X.shape[0]

@@ -8,19 +8,17 @@ from typer import Argument, Option
 from hashldl.cli.console import check_saved_output, print_facts, progress, rows_of
 from hashldl.cli.info import facts_of
 from hashldl.cli.options import (
-    METHOD_NAMES,
     AsJson,
     FileOptions,
     LabelOptions,
+    Method,
     MethodOptions,
     dense_if_needed,
-    is_wide_and_sparse,
+    method_for,
 )
 
-_DEFAULT_METHOD = "two-step"
 
-
-def _fit_on_cluster(model: Any, X: Any, D: Any, address: str) -> None:
+def _fit_on_cluster(model: Any, address: str, X: Any, *beside: Any) -> None:
     from hashldl import distributed
 
     # Imported second, so that a missing extra is reported by name.
@@ -30,22 +28,14 @@ def _fit_on_cluster(model: Any, X: Any, D: Any, address: str) -> None:
     if path and path.suffix == ".npy" and (whole := distributed.read_npy(path)).shape == X.shape:
         X = whole
     with Client(address):
-        distributed.fit(model, X, D)
+        distributed.fit(model, X, *beside)
 
 
 def train(
     data: Annotated[str, Argument(metavar="DATA", help="A file, a public set by name, or digits.")],
     *,
     output: Annotated[Path, Option("--output", "-o", metavar="MODEL", help="The file to write.")],
-    method: Annotated[
-        str | None,
-        Option(
-            "--method",
-            "-m",
-            metavar="NAME",
-            help=f"One of {METHOD_NAMES}. [default: {_DEFAULT_METHOD}]",
-        ),
-    ] = None,
+    method: Method = None,
     scheduler: Annotated[
         str | None,
         Option(
@@ -69,19 +59,17 @@ def train(
     """
     import numpy as np
 
-    name = (method or _DEFAULT_METHOD).lower()
-    method_options.check([name])
+    method_options.check([method_for(method)])
     check_saved_output(output, data, label_options.labels_file)
     with progress("Reading"):
         rows = label_options.read(data, file_options)
-    if method is None and is_wide_and_sparse(rows.X):
-        name = "dbc-ldl"
+    name, beside = method_for(method, rows.X), (rows.y, rows.weights, rows.groups)
     with progress("Training"), rows_of(data):
         model = method_options.estimators([name])[name]
         if scheduler:
-            _fit_on_cluster(model, dense_if_needed(rows.X), rows.D, scheduler)
+            _fit_on_cluster(model, scheduler, dense_if_needed(rows.X), *beside)
         else:
-            model.fit(dense_if_needed(rows.X, model), rows.D)
+            model.fit(dense_if_needed(rows.X, model), *beside)
     # These are the attributes that fitting on DataFrames would have set.
     if rows.feature_names:
         model.feature_names_in_ = np.array(rows.feature_names, object)
@@ -94,6 +82,8 @@ def train(
         "file": str(output),
         **facts_of(model),
         "rows": len(rows.y),
+        "rows_without_votes": len(model.left_out_rows_) or None,
+        "repeated_rows": model.n_repeats_ or None,
         "left_out": rows.left_out,
         "roles": rows.roles,
     }

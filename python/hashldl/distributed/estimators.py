@@ -9,18 +9,15 @@ import numpy as np
 from sklearn.utils import get_tags
 
 from hashldl._base.estimator import Estimator, classes_that
+from hashldl._base.targets import check_groups, check_weights, read_labels
 from hashldl._base.threads import one_blas_thread
 from hashldl._base.types import Array, MatrixLike
-from hashldl._base.validation import RowError, check_distributions, column_names
-from hashldl.distributed.arrays import aligned, as_row_chunks
+from hashldl._base.validation import RowError, column_names
+from hashldl.distributed.arrays import as_row_chunks
 from hashldl.distributed.futures import PartFutures
 from hashldl.distributed.training_set import ClusterSet
 
 Fitted = TypeVar("Fitted", bound=Estimator)
-
-
-def _checked_labels(D: Array, n_threads: int) -> Array:
-    return check_distributions(D)
 
 
 def _column_names(table: MatrixLike) -> Array | None:
@@ -28,7 +25,13 @@ def _column_names(table: MatrixLike) -> Array | None:
     return None if names is None else np.array(names, object)
 
 
-def fit(estimator: Fitted, X: MatrixLike, D: MatrixLike = None) -> Fitted:
+def fit(
+    estimator: Fitted,
+    X: MatrixLike,
+    y: MatrixLike = None,
+    sample_weight: MatrixLike = None,
+    groups: MatrixLike = None,
+) -> Fitted:
     """Fit an estimator on rows that stay on the cluster, and return it: an ordinary estimator.
 
     Parameters
@@ -36,7 +39,9 @@ def fit(estimator: Fitted, X: MatrixLike, D: MatrixLike = None) -> Fitted:
     estimator : DBCLDL, DBCHash, TwoStepLDL, SGH, ITQ or AdditiveHash
         The first three pass over all rows on the workers, and fetch each row's code and
         distribution for the model to keep. The others fetch their `max_samples` random rows.
-    X, D : Dask arrays or DataFrames, in any chunks
+    X : a Dask array or DataFrame, in any chunks
+    y, sample_weight, groups : Dask collections or arrays in memory
+        As for the estimator's own `fit`. Only the first three estimators use them.
     """
     if not getattr(estimator, "fits_on_cluster", False):
         raise TypeError(
@@ -46,26 +51,28 @@ def fit(estimator: Fitted, X: MatrixLike, D: MatrixLike = None) -> Fitted:
     supervised = get_tags(estimator).target_tags.required
     if not supervised and estimator.max_samples is None:
         raise ValueError("max_samples=None would fetch every row from the cluster; set a number")
-    if supervised and D is None:
-        raise ValueError(f"{type(estimator).__name__} needs the label distributions D")
+    if supervised and y is None:
+        raise ValueError(f"{type(estimator).__name__} needs the labels y")
     rows = as_row_chunks(X, "X")
     if 0 in rows.shape:
         raise ValueError(f"X is empty: its shape is {rows.shape}")
-    labels = (
-        PartFutures.of(aligned(D, "D", rows)).apply(_checked_labels, []) if supervised else None
-    )
-    estimator.fit_training_set(ClusterSet(rows, labels))
+    data, labels = ClusterSet(PartFutures.of(rows), rows.shape[1]), None
+    if supervised:
+        y, sample_weight, groups = dask.compute(y, sample_weight, groups, traverse=False)
+        labels = read_labels(y, len(data))
+        data = data.labelled(
+            None, check_weights(sample_weight, len(data)), check_groups(groups, len(data))
+        )
+    estimator.fit_training_set(data, labels)
     if (names := _column_names(X)) is not None:
         estimator.feature_names_in_ = names
-    if hasattr(estimator, "label_names_"):
-        estimator.label_names_ = _column_names(D)
     return estimator
 
 
 def _apply(estimator: Any, method: str, first_row: int, X: Array) -> Array:
     try:
         with one_blas_thread():
-            return getattr(estimator, method)(X)
+            return np.asarray(getattr(estimator, method)(X))
     except RowError as error:
         raise error.after(first_row) from None
 
@@ -78,7 +85,7 @@ def _lazily(estimator: Any, method: str, X: MatrixLike) -> Any:
     if hasattr(alone, "n_jobs"):
         alone.n_jobs = 1
     rows = as_row_chunks(X, "X")
-    like = getattr(alone, method)(np.empty((0, rows.shape[1])))
+    like = np.asarray(getattr(alone, method)(np.empty((0, rows.shape[1]))))
     shared, starts = dask.delayed(alone, traverse=False), np.cumsum([0, *rows.chunks[0]]).tolist()
     parts = zip(starts, rows.chunks[0], rows.to_delayed().ravel(), strict=False)
     return da.concatenate(

@@ -14,6 +14,7 @@ from hashldl._base.types import Array
 from hashldl._base.validation import RowError
 
 _FAN_IN = 16
+_LARGE_ARGUMENTS = {"distributed.admin.large-graph-warning-threshold": "1GB"}
 
 
 class Call:
@@ -36,7 +37,8 @@ class Call:
 _OWN = ...  # Marks where a part's own value goes. It survives pickling as the same object.
 
 
-def _identity(value: Any) -> Any:
+def _first(value: Any, *beside: Any) -> Any:
+    """Return `value`, on the worker that has the rest."""
     return value
 
 
@@ -71,6 +73,26 @@ class PartFutures:
     def first_rows(self) -> Self:
         return type(self)(self._starts[:-1].tolist(), self._starts)
 
+    @property
+    def n_rows(self) -> int:
+        return int(self._starts[-1])
+
+    def cut_alike(self, values: Array) -> Self:
+        """Send each part its own rows of `values`."""
+        with dask.config.set(_LARGE_ARGUMENTS):
+            return self._map(_first, np.split(values, self._starts[1:-1]), self.futures)
+
+    def holding(self, rows: Array) -> tuple[Self, Self]:
+        """Return the parts that hold these ascending rows, and the numbers of the rows in each.
+
+        Both are counted as if those rows were all that there are.
+        """
+        shares = np.split(rows, np.searchsorted(rows, self._starts[1:-1]))
+        wanted = [i for i, share in enumerate(shares) if len(share)] or [0]
+        starts = np.cumsum([0, *(len(shares[i]) for i in wanted)])
+        own_rows = [shares[i] - self._starts[i] for i in wanted]
+        return type(self)([self.futures[i] for i in wanted], starts), type(self)(own_rows, starts)
+
     def _map(self, function: Callable[..., Any], *columns: Sequence[Any]) -> Self:
         return type(self)(get_client().map(function, *columns, pure=False), self._starts)
 
@@ -78,8 +100,8 @@ class PartFutures:
         """Call ``function(part, *arguments, n_threads=1)``. PartFutures among them go by part."""
         arguments = [self, *arguments]
         # Scattered data would be lost with its worker; an argument to a task is not.
-        with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1GB"}):
-            call = get_client().submit(_identity, Call(function, arguments), pure=False)
+        with dask.config.set(_LARGE_ARGUMENTS):
+            call = get_client().submit(_first, Call(function, arguments), pure=False)
         own = [each.futures for each in arguments if isinstance(each, PartFutures)]
         return self._map(operator.call, [call] * len(self.futures), self.first_rows.futures, *own)
 
@@ -99,8 +121,6 @@ class PartFutures:
 
     def fetch_rows(self, rows: Array) -> Array:
         order = np.argsort(rows)
-        shares = np.split(rows[order], np.searchsorted(rows[order], self._starts[1:-1]))
-        wanted = [i for i, share in enumerate(shares) if len(share)] or [0]
-        local_rows = [shares[i] - self._starts[i] for i in wanted]
-        found = self._map(operator.getitem, [self.futures[i] for i in wanted], local_rows)
+        parts, own_rows = self.holding(rows[order])
+        found = self._map(operator.getitem, parts.futures, own_rows.futures)
         return np.concatenate(found.fetched())[np.argsort(order)]

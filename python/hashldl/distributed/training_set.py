@@ -1,12 +1,13 @@
 """A training set whose features stay on the workers."""
 
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from hashldl._base.types import Array
-from hashldl._rows.training_set import TrainingSet
+from hashldl._rows.training_set import Change, TrainingSet, choose_rows
 from hashldl.distributed.futures import PartFutures
 
 
@@ -24,26 +25,25 @@ def _call_on_part(
     return function(part, *arguments, n_threads=n_threads)
 
 
+def _choose(features: Array, rows: Array, change: Change, n_threads: int) -> Array:
+    return choose_rows(features, rows, change)
+
+
 def _add(a: Any, b: Any) -> Any:
     return [x + y for x, y in zip(a, b, strict=True)] if isinstance(a, (list, tuple)) else a + b
 
 
 class ClusterSet(TrainingSet):
-    """`features` is a Dask array from `as_row_chunks`. The others are checked, and cut alike."""
+    """The features are in parts on the workers. What lies beside them is sent when it is needed."""
 
-    def __init__(
-        self,
-        features: Any,
-        distributions: PartFutures | None = None,
-        weights: PartFutures | None = None,
-        groups: PartFutures | None = None,
-    ) -> None:
-        self.shape, self.is_sparse, self.first_row = features.shape, False, 0
-        self._features = PartFutures.of(features)
-        self._beside = distributions, weights, groups
-        self.distributions, self.weights, self.groups = (
-            None if values is None else self.gather(values) for values in self._beside
-        )
+    def __init__(self, features: PartFutures, n_features: int) -> None:
+        self.shape, self.is_sparse, self.first_row = (features.n_rows, n_features), False, 0
+        self._features, self._known = features, {}
+        self.distributions = self.weights = self.groups = None
+
+    @cached_property
+    def _beside(self) -> list[PartFutures | None]:
+        return [self.split(each) for each in (self.distributions, self.weights, self.groups)]
 
     def map(self, function: Callable[..., Any], *arguments: Any, n_threads: int) -> PartFutures:
         of_part = *self._beside, self._features.first_rows
@@ -55,11 +55,18 @@ class ClusterSet(TrainingSet):
     def gather(self, results: PartFutures, rows: Array | None = None) -> Array:
         return np.concatenate(results.fetched()) if rows is None else results.fetch_rows(rows)
 
+    def split(self, values: Array | None) -> PartFutures | None:
+        return None if values is None else self._features.cut_alike(values)
+
     def unzip(self, pairs: PartFutures) -> tuple[PartFutures, PartFutures]:
         return pairs.item(0), pairs.item(1)
 
     def _take_features(self, rows: Array | None) -> Array:
         return self.gather(self._features, rows)
+
+    def _select_features(self, rows: Array, change: Change) -> TrainingSet:
+        parts, own_rows = self._features.holding(rows)
+        return ClusterSet(parts.apply(_choose, [own_rows, change]), self.shape[1])
 
     def require_memory(self, alternative: str) -> None:
         raise ValueError(f"on a cluster, X needs {alternative}, but its shape is {self.shape}")

@@ -1,5 +1,6 @@
 """Comparing label distribution methods by cross-validation."""
 
+from hashldl.evaluation.audits import Audit, audit
 from hashldl.evaluation.cross_validation import Comparison, compare
 from hashldl.evaluation.methods import DEFAULT_METHODS, METHODS, PAPER_METHODS, method
 from hashldl.evaluation.reports import FORMATS, report, terminal_tables
@@ -10,8 +11,10 @@ __all__ = [
     "FORMATS",
     "METHODS",
     "PAPER_METHODS",
+    "Audit",
     "Comparison",
     "Result",
+    "audit",
     "compare",
     "method",
     "report",

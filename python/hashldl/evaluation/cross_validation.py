@@ -8,8 +8,10 @@ from typing import Any
 import numpy as np
 
 from hashldl._base.progress import track
-from hashldl._base.types import Array, MatrixLike
-from hashldl._base.validation import check_choice, check_distributions, check_finite, check_integer
+from hashldl._base.types import MatrixLike
+from hashldl._base.validation import check_choice, check_integer
+from hashldl._rows.training_set import weights_at
+from hashldl.evaluation.folds import LabelledRows, Split
 from hashldl.evaluation.methods import DEFAULT_METHODS, method
 from hashldl.evaluation.reports import report
 from hashldl.evaluation.results import Result, Results
@@ -17,8 +19,6 @@ from hashldl.metrics import METRICS, PAPER_METRICS, evaluate, scorer
 
 _PAPER_NEIGHBOR_COUNTS = [10, 20, 30, 40, 50]
 _INNER_FOLDS = 3
-
-Split = tuple[Array, Array]
 
 
 class Comparison(Results):
@@ -28,65 +28,39 @@ class Comparison(Results):
         return report(self, "markdown")
 
 
-def _splits(n_rows: int, groups: Array | None, n_folds: int, seed: int | None) -> list[Split]:
-    from sklearn.model_selection import GroupKFold, KFold
+def _with_tuned_k(estimator: Any, folds: list[Split]) -> Any:
+    from sklearn.model_selection import GridSearchCV
 
-    if groups is not None and len(groups) != n_rows:
-        raise ValueError(f"there are {n_rows:,} rows, but {len(groups):,} group values")
-    n_units, units = (n_rows, "rows") if groups is None else (len(np.unique(groups)), "groups")
-    if n_units < n_folds:
-        raise ValueError(f"{n_folds} folds need at least {n_folds} {units}, not {n_units}")
-    folds = (KFold if groups is None else GroupKFold)(n_folds, shuffle=True, random_state=seed)
-    return list(folds.split(np.empty((n_rows, 0)), groups=groups))
+    grid = {"n_neighbors": _PAPER_NEIGHBOR_COUNTS}
+    return GridSearchCV(
+        estimator, grid, scoring=scorer("intersection"), cv=folds, error_score="raise"
+    )
 
 
-class _Trial:
-    """One data set, cut into folds."""
+def _run(
+    estimator: Any, data: LabelledRows, split: Split, metrics: list[str], inner: list[Split] | None
+) -> list[float]:
+    """Return the fold's scores, then the seconds to fit and to predict."""
+    from sklearn.base import clone
 
-    def __init__(self, data: tuple[MatrixLike, ...], n_folds: int, seed: int | None) -> None:
-        X, D, groups = (*data, None) if len(data) == 2 else data
-        self._X = (
-            X.tocsr() if hasattr(X, "tocsr") else X if hasattr(X, "iloc") else np.asanyarray(X)
-        )
-        self._D = check_distributions(D, n_rows=self._X.shape[0])
-        self._groups = None if groups is None else np.asarray(groups)
-        self._seed = seed
-        self._splits = _splits(len(self._D), self._groups, n_folds, seed)
-
-    def _with_tuned_k(self, estimator: Any, train: Array) -> Any:
-        from sklearn.model_selection import GridSearchCV
-
-        groups = None if self._groups is None else self._groups[train]
-        return GridSearchCV(
-            estimator,
-            {"n_neighbors": _PAPER_NEIGHBOR_COUNTS},
-            scoring=scorer("intersection"),
-            cv=_splits(len(train), groups, _INNER_FOLDS, self._seed),
-            error_score="raise",
-        )
-
-    def run(self, estimator: Any, fold: int, metrics: list[str], tune_k: bool) -> list[float]:
-        """Return the fold's scores, then the seconds to fit and to predict."""
-        from sklearn.base import clone
-
-        train, test = self._splits[fold]
-        estimator = clone(estimator)
-        if tune_k and "n_neighbors" in estimator.get_params():
-            estimator = self._with_tuned_k(estimator, train)
-        rows = getattr(self._X, "iloc", self._X)
-        X_train, D_train, X_test = rows[train], self._D[train], rows[test]
-        start = time.perf_counter()
-        try:
-            estimator.fit(X_train, D_train)
-            fitted = time.perf_counter()
-            predictions = estimator.predict(X_test)
-        except ValueError:
-            # The estimator counted rows within the fold; name the row of the whole set instead.
-            if isinstance(self._X, np.ndarray):
-                check_finite(self._X)
-            raise
-        seconds = fitted - start, time.perf_counter() - fitted
-        return [*evaluate(self._D[test], predictions, metrics).values(), *seconds]
+    train, test = split
+    y, keywords = data.fit_arguments(estimator, train)
+    estimator = clone(estimator)
+    if inner and "n_neighbors" in estimator.get_params():
+        keywords.pop("groups", None)  # A search would take them for its own folds.
+        estimator = _with_tuned_k(estimator, inner)
+    X_train, X_test = data.features(train), data.features(test)
+    start = time.perf_counter()
+    try:
+        estimator.fit(X_train, y, **keywords)
+        fitted = time.perf_counter()
+        predictions = estimator.predict(X_test)
+    except ValueError:
+        data.name_faulty_row()
+        raise
+    seconds = fitted - start, time.perf_counter() - fitted
+    truth, weights = data.labels.distributions[test], weights_at(data.weights, test)
+    return [*evaluate(truth, predictions, metrics, sample_weight=weights).values(), *seconds]
 
 
 def compare(
@@ -105,8 +79,10 @@ def compare(
     Parameters
     ----------
     datasets : mapping
-        From a name to ``(X, D)``, or to ``(X, D, groups)``. Rows of one group, such as the images
-        of one person, then never stand on both sides of a fold.
+        From a name to ``(X, y)``, ``(X, y, groups)`` or ``(X, y, groups, sample_weight)``, as for
+        `fit`. X may be a raw table for pipelines to encode. Rows of one group, such as the images
+        of one person, never stand on both sides of a fold. Nor do rows with equal features, unless
+        the features have so few values that new rows will repeat old ones. `notes` says which.
     methods : names in `METHODS`, or a mapping from labels to such names or to estimators
         The training mean is always added, as the floor.
     metrics : names in `hashldl.metrics.METRICS`
@@ -136,16 +112,19 @@ def compare(
         label: method(it, random_state=random_state, n_jobs=n_jobs) if isinstance(it, str) else it
         for label, it in chosen.items()
     }
-    trials = {name: _Trial(data, n_folds, random_state) for name, data in datasets.items()}
+    sets = {name: LabelledRows(*data) for name, data in datasets.items()}
+    splits = {name: data.splits(n_folds, random_state) for name, data in sets.items()}
 
     folds: dict[tuple[str, str], list[list[float]]] = {}
-    steps = list(product(trials, range(n_folds), estimators))
+    steps = list(product(sets, range(n_folds), estimators))
     for dataset, fold, label in track(steps, "Cross-validating", verbose):
-        outcome = trials[dataset].run(estimators[label], fold, names, tune_k)
+        data, split = sets[dataset], splits[dataset][fold]
+        inner = data.splits(_INNER_FOLDS, random_state, among=split[0]) if tune_k else None
+        outcome = _run(estimators[label], data, split, names, inner)
         folds.setdefault((dataset, label), []).append(outcome)
 
     results = []
     for (dataset, label), outcomes in folds.items():
         *scores, fit, predict = np.transpose(outcomes)
         results.append(Result(dataset, label, dict(zip(names, scores, strict=True)), fit, predict))
-    return Comparison(results)
+    return Comparison(results, {name: data.notes for name, data in sets.items()})

@@ -18,7 +18,7 @@ METHODS: dict[str, tuple[str, dict[str, Any]]] = {
     "mean": ("TrainingMeanLDL", {}),
 }
 PAPER_METHODS = ("dbc-ldl", "bc-ldl", "bfgs-ldl", "iis-ldl", "cpnn", "ldsvr", "aa-knn")
-DEFAULT_METHODS = ("dbc-ldl", "aa-knn", "mean")
+DEFAULT_METHODS = ("two-step", "dbc-ldl", "aa-knn", "mean")
 
 
 def method(name: str, **shared: Any) -> Any:

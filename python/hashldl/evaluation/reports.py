@@ -33,6 +33,7 @@ class _Table(NamedTuple):
     title: str
     header: list[str]
     rows: list[list[str]]
+    notes: str = ""
 
 
 def _records(comparison: Results) -> Iterator[dict[str, Any]]:
@@ -79,7 +80,9 @@ def _tables(comparison: Results) -> Iterator[_Table]:
     n_folds = len(comparison.results[0].fit_seconds)
     for dataset in comparison.datasets:
         rows = [_row(record) for record in records if record["dataset"] == dataset]
-        yield _Table(f"{dataset}, {n_folds} folds", header, rows)
+        yield _Table(
+            f"{dataset}, {n_folds} folds", header, rows, " ".join(comparison.notes.get(dataset, ()))
+        )
     if len(comparison.datasets) > 1:
         rows = [[m, *(f"{r:.2f}" for r in ranks)] for m, ranks in comparison.ranks().items()]
         yield _Table("Mean ranks over all sets", ["method", *_RANK_HEADER], rows)
@@ -87,7 +90,10 @@ def _tables(comparison: Results) -> Iterator[_Table]:
 
 def _json(comparison: Results) -> str:
     mean_ranks = {method: ranks._asdict() for method, ranks in comparison.ranks().items()}
-    return json.dumps({"results": list(_records(comparison)), "mean_ranks": mean_ranks}, indent=2)
+    results = list(_records(comparison))
+    return json.dumps(
+        {"results": results, "mean_ranks": mean_ranks, "notes": comparison.notes}, indent=2
+    )
 
 
 def _csv(comparison: Results) -> str:
@@ -117,7 +123,8 @@ def _markdown(comparison: Results) -> str:
     parts = [
         "\n".join([f"### {escape(title)}\n", line(header), "|---" * len(header) + "|"])
         + "".join("\n" + line(row) for row in rows)
-        for title, header, rows in _tables(comparison)
+        + (notes and f"\n\n{escape(notes)}")
+        for title, header, rows, notes in _tables(comparison)
     ]
     return "\n\n".join([*parts, escape(_LEGEND)])
 
@@ -130,8 +137,8 @@ def _latex(comparison: Results) -> str:
         return " & ".join(map(escape, cells)) + r" \\"
 
     lines = []
-    for title, header, rows in _tables(comparison):
-        legend = f" {_LEGEND}" if len(header) > 1 + len(_RANK_HEADER) else ""
+    for title, header, rows, notes in _tables(comparison):
+        legend = f" {_LEGEND} {notes}".rstrip() if len(header) > 1 + len(_RANK_HEADER) else ""
         lines += [r"\begin{table*}", rf"\caption{{{escape(f'{title}.{legend}')}}}", r"\centering"]
         lines += [rf"\begin{{tabular}}{{l{'r' * (len(header) - 1)}}}", r"\hline", line(header)]
         lines += [r"\hline", *map(line, rows), r"\hline", r"\end{tabular}", r"\end{table*}", ""]
@@ -157,7 +164,7 @@ def terminal_tables(comparison: Results, width: int = 80) -> Iterator[Any]:
     from rich.table import Table
     from rich.text import Text
 
-    for title, header, rows in _tables(comparison):
+    for title, header, rows, notes in _tables(comparison):
         widest = max(len(cell) for row in rows for cell in row) + 3
         per_table = max(1, (width - max(map(len, header)) - 1) // widest)
         for start in range(0, len(rows), per_table):
@@ -169,4 +176,6 @@ def terminal_tables(comparison: Results, width: int = 80) -> Iterator[Any]:
             for cells in lines:
                 table.add_row(*(Text(c, "bold" if c.endswith("*") else "") for c in cells))
             yield from (table, "")
+        if notes:
+            yield from (Text(notes), "")
     yield Text(_LEGEND, "dim")

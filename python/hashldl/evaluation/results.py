@@ -1,6 +1,6 @@
 """The outcome of a comparison, with ranks and significance tests."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -49,6 +49,8 @@ class Results:
     """Every method's results on every data set, on the same folds."""
 
     results: list[Result]
+    # For each data set, what was done about its repeated rows, and those without votes.
+    notes: dict[str, list[str]] = field(default_factory=dict)
 
     @property
     def datasets(self) -> list[str]:

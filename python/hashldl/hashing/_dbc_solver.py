@@ -14,10 +14,10 @@ import scipy.linalg
 from hashldl import _core
 from hashldl._base.matrices import as_floats, float_chunks
 from hashldl._base.types import Array, Codes
-from hashldl._linalg.centring import adaptive_gram_matrix, find_centring
+from hashldl._linalg.centring import adaptive_gram_matrix, find_centring, fold_grams
 from hashldl._linalg.ridge import choose_penalty
 from hashldl._linalg.summation import total_of
-from hashldl._rows.training_set import TrainingSet
+from hashldl._rows.training_set import TrainingSet, weighted, weights_at
 from hashldl.codes import clear_padding, n_words, pack, unpack
 from hashldl.hashing.hyperplanes import Hyperplanes
 from hashldl.hashing.labelled_planes import LabelledHyperplanes
@@ -41,14 +41,20 @@ def _start(
     stream = np.random.PCG64(seed).advance(part.first_row * n_words(n_bits))
     codes = clear_padding(stream.random_raw((len(X), n_words(n_bits))), n_bits)
     sums = (
-        expander.sum_set_rows(chunk, D[rows], codes[rows], n_bits, n_threads)
+        expander.weighted(weights_at(part.weights, rows)).sum_set_rows(
+            chunk, D[rows], codes[rows], n_bits, n_threads
+        )
         for rows, chunk in float_chunks(X)
     )
     return codes, total_of(sums)
 
 
 def _step(part: TrainingSet, codes: Codes, planes: LabelledHyperplanes, n_threads: int) -> Any:
-    return planes.update(part.features, part.distributions, codes, n_threads)
+    return planes.update(part, codes, n_threads)
+
+
+def _encode(part: TrainingSet, planes: Hyperplanes, n_threads: int) -> Codes:
+    return planes.encode(part.features, n_threads)
 
 
 class DBCSolver:
@@ -72,7 +78,7 @@ class DBCSolver:
         self._centring = find_centring(data, n_threads)
         self._expander = self._centring.expander(self._label_mean)
         self._gram = adaptive_gram_matrix(self._expander, data, n_threads)
-        self._label_gram = D.T @ D
+        self._label_gram = weighted(D, data.weights).T @ D
         self._graph_weight = min(1, _MAX_GRAPH_ROWS / n) if gamma is None else 1
         self._label_gamma = PAPER_GAMMA if gamma is None else gamma
         self._ridge = self._choose_ridge(gamma)
@@ -92,7 +98,9 @@ class DBCSolver:
         if gamma is None:
             cross = self._gram[:m, self._offset]
             square_sum = np.trace(self._gram[self._offset, self._offset])
-            ridge = np.append(choose_penalty(gram, cross, square_sum, len(self._data), scale), 0)
+            folds = fold_grams(self._expander, self._data, self._n_threads)
+            chosen = choose_penalty(gram, cross, square_sum, len(self._data), scale, folds)
+            ridge = np.append(chosen, 0)
         else:
             ridge = gamma / self._alpha * np.append(scale.clip(1e-100, 1e100), 1) ** 2
         return np.maximum(ridge, _MIN_RELATIVE_RIDGE * np.diag(self._gram)[self._x].clip(1))
@@ -103,17 +111,24 @@ class DBCSolver:
     def _graph_sums(self) -> Array:
         return self._graph_weight * self._sums[self._direction]
 
-    def iterate(self, max_iter: int, watched: Array) -> Iterator[None]:
-        """Yield after each round of P, W and B steps. `watched` is for `leave_one_out_codes`."""
-        for _ in range(max_iter):
+    def iterate(
+        self, max_iter: int, watched: Array, *, from_features: bool = False
+    ) -> Iterator[None]:
+        """Yield after each round of P, W and B steps. `watched` is for `leave_one_out_codes`.
+
+        With `from_features`, the last B step gives the rows the codes that they have as queries.
+        """
+        for rounds_left in reversed(range(max_iter)):
             self._watched = watched, self.codes, self._graph_sums()
             P, W = self._solve_projections()
-            n_flips = self._update_codes(P, W)
+            n_flips = self._update_codes(P, W) if rounds_left or not from_features else 0
             self.hyperplanes = Hyperplanes(*self._centring, P)
             self.objective.append(self._objective(P, W))
             yield
             if n_flips == 0:
-                return
+                break
+        if from_features:
+            self.codes = self._data.map(_encode, self.hyperplanes, n_threads=self._n_threads)
 
     def _solve_projections(self) -> tuple[Array, Array]:
         graph = self._gram[self._x, self._direction] @ self._graph_sums()
@@ -167,5 +182,6 @@ class DBCSolver:
             self._factor[0], X.T, trans="T", check_finite=False
         )
         leverage = np.einsum("ij,ij->j", whitened, whitened)
+        targets = weighted(targets, watched.weights)
         # The prediction left out is this divided by 1 - leverage, which keeps its sign.
         return pack(X @ self.hyperplanes.weights - leverage[:, None] * targets)

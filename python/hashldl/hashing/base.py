@@ -2,7 +2,8 @@
 
 from typing import Any, Self
 
-from sklearn.base import TransformerMixin
+import numpy as np
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import Tags
 
 from hashldl._base.estimator import Estimator
@@ -12,7 +13,7 @@ from hashldl._base.validation import check_n_bits
 from hashldl.hashing.hyperplanes import Hyperplanes
 
 
-class Hasher(TransformerMixin, Estimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
+class Hasher(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
     """Base of all hashers.
 
     A subclass has the parameters `n_bits` and `n_jobs`. Its `_fit` or `_learn` sets `hyperplanes_`,
@@ -37,6 +38,12 @@ class Hasher(TransformerMixin, Estimator, auto_wrap_output_keys=None):  # type: 
     def project(self, X: MatrixLike) -> Array:
         """Return the float32 values whose signs are the bits: positive means 1."""
         return self._project(self._check_features(X), thread_count(self.n_jobs))
+
+    @property
+    def _n_features_out(self) -> int:
+        """`get_feature_names_out` names the words of a code."""
+        self._check_fitted()
+        return self._encode(np.empty((0, self.n_features_in_)), 1).shape[1]
 
     def encode_checked(self, X: Array, n_threads: int) -> Codes:
         """@private Like `transform`, for a numeric matrix that is known to have the right width."""

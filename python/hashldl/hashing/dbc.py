@@ -1,18 +1,19 @@
 """Discrete binary coding, supervised by label distributions."""
 
 from dataclasses import KW_ONLY
-from typing import Any, Literal, NamedTuple, Self
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
-from sklearn.utils import Tags
 
-from hashldl._base.estimator import generator, with_parameters
+from hashldl._base.estimator import Supervised, generator, with_parameters
 from hashldl._base.progress import track
+from hashldl._base.targets import Labels
 from hashldl._base.threads import one_blas_thread, thread_count
-from hashldl._base.types import Array, Codes, MatrixLike, Seed
-from hashldl._base.validation import check_distributions, check_integer, check_n_bits, check_number
+from hashldl._base.types import Array, Codes, Seed
+from hashldl._base.validation import check_integer, check_n_bits, check_number
 from hashldl._linalg.wide import MAX_GRAM_FEATURES, is_wide, predictive_axes
 from hashldl._rows.training_set import TrainingSet
+from hashldl._rows.votes import pool_votes
 from hashldl.hashing._dbc_solver import DBCSolver
 from hashldl.hashing.base import Hasher
 from hashldl.hashing.hyperplanes import Hyperplanes, ReducedHyperplanes
@@ -21,8 +22,7 @@ from hashldl.hashing.labelled_planes import LabelledHyperplanes
 
 class Learned(NamedTuple):
     codes: Codes
-    code_step: LabelledHyperplanes
-    watched_rows: Array
+    code_step: LabelledHyperplanes | None
     leave_one_out_codes: Codes
 
 
@@ -43,10 +43,16 @@ class DBCLearner:
     n_jobs: int | None = None
     verbose: bool = False
 
-    def _learn_codes(self, data: TrainingSet, n_watched: int = 0) -> Learned:
+    def _learn_codes(
+        self,
+        data: TrainingSet,
+        watched: Array,
+        random: np.random.Generator,
+        *,
+        from_features: bool = False,
+    ) -> Learned:
         """Set `hyperplanes_`, `objective_` and `n_iter_`, and return the rest."""
         max_iter = check_integer("max_iter", self.max_iter)
-        random = generator(self.random_state)
         n_bits, n_threads = check_n_bits(self.n_bits), thread_count(self.n_jobs)
         alpha = check_number("alpha", self.alpha)
         beta = check_number("beta", self.beta, allow_zero=True)
@@ -70,18 +76,20 @@ class DBCLearner:
                 seed=int(random.integers(2**63)),
                 n_threads=n_threads,
             )
-            watched = np.sort(random.choice(len(data), min(len(data), n_watched), replace=False))
-            for _ in track(solver.iterate(max_iter, watched), "Codes", self.verbose, max_iter):
+            rounds = solver.iterate(max_iter, watched, from_features=from_features)
+            for _ in track(rounds, "Codes", self.verbose, max_iter):
                 pass
             planes = solver.hyperplanes
             self.hyperplanes_: Any = ReducedHyperplanes(reduction, planes) if reduction else planes
             self.objective_ = np.array(solver.objective)
             self.n_iter_ = len(solver.objective)
             codes = data.gather(solver.codes)
-            return Learned(codes, solver.code_step, watched, solver.leave_one_out_codes())
+            return Learned(
+                codes, None if from_features else solver.code_step, solver.leave_one_out_codes()
+            )
 
 
-class DBCHash(DBCLearner, Hasher):
+class DBCHash(DBCLearner, Supervised, Hasher):  # type: ignore[misc]
     """The hash functions of DBC-LDL: rows with similar label distributions get similar codes.
 
     The parameters are those of `DBCLDL`.
@@ -103,17 +111,10 @@ class DBCHash(DBCLearner, Hasher):
     (1797, 2)
     """
 
-    def fit(self, X: MatrixLike, D: MatrixLike = None) -> Self:
-        """Learn codes from the features X and the label distributions D."""
-        return super().fit(X, D)
-
-    def _fit(self, X: Array, target: Any) -> None:
-        self._learn(TrainingSet(X, check_distributions(target, n_rows=len(X))))
-
-    def _learn(self, data: TrainingSet) -> None:
-        self.codes_ = self._learn_codes(data).codes
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.target_tags.required = True
-        return tags
+    def _learn_labelled(self, given: TrainingSet, labels: Labels) -> None:
+        pooled = pool_votes(given, labels, joins_twins=self.gamma == "auto")
+        codes = self._learn_codes(pooled.data, np.arange(0), generator(self.random_state)).codes
+        self.codes_ = np.empty((len(given), codes.shape[1]), np.uint64)
+        self.codes_[pooled.kept] = codes[pooled.twins.of_row]
+        if len(pooled.left_out):
+            self.codes_[pooled.left_out] = self._encode(given.take(pooled.left_out).features, 1)

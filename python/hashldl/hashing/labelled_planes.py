@@ -8,6 +8,7 @@ from hashldl import _core
 from hashldl._base.matrices import float_chunks
 from hashldl._base.types import Array, Codes
 from hashldl._linalg.centring import Centring
+from hashldl._rows.training_set import TrainingSet, weights_at
 from hashldl._saving.storage import Storable
 from hashldl.codes import n_words
 
@@ -22,15 +23,17 @@ class LabelledHyperplanes(Storable):
         self._expander = Centring(mean, scale).expander(label_mean)
         self._weights = _core.Weights(weights)
 
-    def update(self, X: Array, D: Array, codes: Codes, n_threads: int) -> tuple[Codes, list[Any]]:
+    def update(self, data: TrainingSet, codes: Codes, n_threads: int) -> tuple[Codes, list[Any]]:
         """Return the rows' new codes, with the change in the sums of set rows and the flips."""
         codes, change, n_flips = codes.copy(), 0.0, 0
-        for rows, chunk in float_chunks(X):
-            part, flips = self._expander.update_signs(
-                chunk, D[rows], self._weights, codes[rows], n_threads
+        for rows, chunk in float_chunks(data.features):
+            expander = self._expander.weighted(weights_at(data.weights, rows))
+            part, flips = expander.update_signs(
+                chunk, data.distributions[rows], self._weights, codes[rows], n_threads
             )
             change, n_flips = change + part, n_flips + flips  # type: ignore[assignment]
         return codes, [change, n_flips]
 
     def encode(self, X: Array, D: Array, n_threads: int) -> Codes:
-        return self.update(X, D, np.zeros((len(X), n_words(self._n_bits)), np.uint64), n_threads)[0]
+        blank = np.zeros((len(X), n_words(self._n_bits)), np.uint64)
+        return self.update(TrainingSet(X, D), blank, n_threads)[0]

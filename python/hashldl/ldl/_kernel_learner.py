@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from hashldl._base.types import Array
-from hashldl._rows.training_set import TrainingSet
+from hashldl._rows.training_set import Draw, TrainingSet
 from hashldl.ldl._kernel_ridge import choose_anchors, fit_ridge
 from hashldl.ldl._learner import Predictor, Targets
-from hashldl.ldl._views import View, candidate_views, choose_views
+from hashldl.ldl._views import Sample, View, candidate_views, choose_views
 
 _TUNING_ROWS = (600, 1500)
 
@@ -28,26 +28,24 @@ class KernelLearner(NamedTuple):
         view, anchors, targets, n_threads, verbose = self
         kernel = view.kernel(data.take(anchors).features)
         solver = fit_ridge(kernel, anchors, data, targets.by_part, view.ridge, n_threads, verbose)
-        return solver.function, targets.values - solver.residuals(held_out=True)
+        return solver.function, targets.values - solver.held_out_residuals()
 
 
 def kernel_learners(
     data: TrainingSet,
     targets: Targets,
-    sample: Array,
+    draw: Draw,
     *,
     n_anchors: int,
     random: np.random.Generator,
     n_threads: int,
     verbose: bool,
 ) -> list[KernelLearner]:
-    """Try the views on the shuffled rows `sample`, and return a learner for each that is kept."""
-    rows, degrees = data.take(sample).features, targets.values[sample, : len(data.label_mean)]
-    few = slice(np.clip(len(data) // 16, *_TUNING_ROWS))
-    views = choose_views(candidate_views(rows, degrees), rows[few], degrees[few], n_threads)
+    """Try the views on the drawn rows, and return a learner for each that is kept."""
+    degrees = targets.values[:, : len(data.label_mean)]
+    few = Sample.of(data, degrees, draw, np.clip(len(data) // 16, *_TUNING_ROWS))
+    views = choose_views(candidate_views(Sample.of(data, degrees, draw)), few, n_threads)
     return [
-        KernelLearner(
-            view, choose_anchors(len(data), n_anchors, random), targets, n_threads, verbose
-        )
+        KernelLearner(view, choose_anchors(data, n_anchors, random), targets, n_threads, verbose)
         for view in views
     ]

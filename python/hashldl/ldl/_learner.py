@@ -9,7 +9,7 @@ from scipy.optimize import nnls
 from hashldl._base.matrices import row_slices
 from hashldl._base.threads import parallel_map
 from hashldl._base.types import Array
-from hashldl._rows.training_set import PerPart, TrainingSet
+from hashldl._rows.training_set import Draw, PerPart, TrainingSet, weighted
 
 
 class Predictor(Protocol):
@@ -26,7 +26,11 @@ class Learner(Protocol):
         """Whether `fit` keeps the threads busy. Learners that do not are fitted side by side."""
 
     def fit(self, data: TrainingSet) -> tuple[Predictor, Array]:
-        """Return a predictor, and each row's `Targets` as predicted without that row."""
+        """Return a predictor, and each row's `Targets` as predicted without that row.
+
+        The rows have no twins, and may have `weights`. If they have groups, a row's whole fold in
+        `data.folds` must be held out with it.
+        """
 
 
 class Targets(NamedTuple):
@@ -49,29 +53,32 @@ def _raw_targets(part: TrainingSet, mean: Array, n_threads: int) -> tuple[Array,
         logits = np.log(D[rows] + 0.1 / n_labels) - np.log(mean + 0.1 / n_labels)
         targets[rows, :n_labels] = D[rows] - mean
         targets[rows, n_labels:] = logits - logits.mean(axis=1, keepdims=True)
-    return targets, targets.sum(axis=0, dtype=np.float64)
+    return targets, weighted(targets, part.weights).sum(axis=0, dtype=np.float64)
 
 
 def _centred(part: TrainingSet, targets: Array, centre: Array, n_threads: int) -> Array:
     return np.subtract(targets, centre, out=np.empty_like(targets))
 
 
-def blend(predictions: Sequence[Array], targets: Array) -> tuple[Array, float]:
+def blend(
+    predictions: Sequence[Array], targets: Array, row_weights: Array | None
+) -> tuple[Array, float]:
     """Return the non-negative weights of the best mixture, and its squared error."""
-    columns = np.column_stack([part.ravel() for part in predictions]).astype(np.float64)
-    weights, error = nnls(columns, targets.ravel())
+    roots = None if row_weights is None else np.sqrt(row_weights)
+    columns = np.column_stack([weighted(part, roots).ravel() for part in predictions])
+    weights, error = nnls(columns.astype(np.float64), weighted(targets, roots).ravel())
     return weights, error**2
 
 
 def fit_blend(
-    learners: Sequence[Learner], data: TrainingSet, targets: Array, sample: Array, n_threads: int
+    learners: Sequence[Learner], data: TrainingSet, targets: Array, draw: Draw, n_threads: int
 ) -> tuple[list[Predictor], Array]:
-    """Return predictors whose sum is the best blend on `sample`, and its held-out predictions."""
+    """Return predictors whose sum is the best blend on `draw`, and its held-out predictions."""
     n_at_once = 1 if any(learner.uses_threads for learner in learners) else n_threads
     fits = list(parallel_map(lambda learner: learner.fit(data), learners, n_at_once))
-    n_labels = targets.shape[1] // 2
+    n_labels, (rows, weights) = targets.shape[1] // 2, draw.first()
     shares = [
-        blend([held_out[sample, columns] for _, held_out in fits], targets[sample, columns])[0]
+        blend([held_out[rows, columns] for _, held_out in fits], targets[rows, columns], weights)[0]
         for columns in (slice(n_labels), slice(n_labels, None))  # The degrees, and the logits.
     ]
     predictors, total = [], np.zeros_like(targets)

@@ -1,13 +1,16 @@
 """Ways to measure distance between rows, and choosing among them by leave-one-out error."""
 
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy.special import chdtri
 
+from hashldl._base.matrices import as_floats
 from hashldl._base.threads import parallel_map
 from hashldl._base.types import Array
+from hashldl._rows.training_set import Draw, TrainingSet, weighted
+from hashldl._rows.votes import squares
 from hashldl.kernel_features import GaussianKernel, gaussian
 from hashldl.ldl._kernel_ridge import DualRidge
 from hashldl.ldl._learner import blend
@@ -25,6 +28,23 @@ _RIDGE_MOVES = ((0, 1), (0, -1))
 _WIDTH_MOVES = ((-1, 0), (1, -1), (1, 0), (-1, 1))
 _WORTH_A_MOVE = 0.9995
 _WORTH_A_VIEW = 0.997
+
+_PILOT_ROWS, _PILOT_COLUMNS = 800, 2048
+
+
+class Sample(NamedTuple):
+    """Rows in memory to tune on. They are held out one at a time, or else by their `folds`."""
+
+    features: Array
+    targets: Array
+    weights: Array | None = None
+    folds: Array | None = None
+
+    @classmethod
+    def of(cls, data: TrainingSet, targets: Array, draw: Draw, count: int | None = None) -> Self:
+        rows, weights = draw.first(count)
+        folds = None if data.groups is None else data.folds[rows]
+        return cls(data.take(rows).features, targets[rows], weights, folds)
 
 
 class View(NamedTuple):
@@ -56,20 +76,21 @@ def standard_view(sample: Array) -> tuple[View, Array]:
     return View(squash, weights.astype(np.float64)), points
 
 
-def relevance(points: Array, targets: Array) -> Array:
+def relevance(points: Array, targets: Array, weights: Array | None = None) -> Array:
     """Return how much of the targets' variance each column explains alone, beyond chance.
 
     Four bins of the standardised column show curved effects too. The result is all zeros unless
     some column stands out from what the best of so many columns of noise would do.
     """
-    centred = targets - targets.mean(axis=0, dtype=np.float64)
+    centred = targets - np.average(targets.astype(np.float64), axis=0, weights=weights)
     # Only the trace and the norm are needed, which the smaller product has too.
-    tall = centred if len(centred) >= centred.shape[1] else centred.T
+    scaled = weighted(centred, weights)
+    tall = scaled if len(scaled) >= scaled.shape[1] else scaled.T
     covariance = tall.T @ tall / len(points)
     variance = np.trace(covariance)
     if variance < 1e-16:
         return np.zeros(points.shape[1])
-    counted = np.column_stack([centred, np.ones(len(points))]).astype(np.float32)
+    counted = weighted(np.column_stack([centred, np.ones(len(points))]), weights).astype(np.float32)
     above = [(points > edge).astype(np.float32).T @ counted for edge in _BIN_EDGES]
     bins = -np.diff(
         [np.broadcast_to(counted.sum(axis=0), above[0].shape), *above, 0 * above[0]], 1, 0
@@ -84,19 +105,20 @@ def relevance(points: Array, targets: Array) -> Array:
     return (scores - chdtri(freedom, 0.5 / n_columns)).clip(0)
 
 
-def candidate_views(sample: Array, targets: Array) -> list[View]:
+def candidate_views(sample: Sample) -> list[View]:
     """Return the features as given, standardised, and weighted by relevance if any have it."""
-    standard, points = standard_view(sample)
+    standard, points = standard_view(sample.features)
     views = [View(), standard]
-    scores = relevance(points, targets)
+    scores = relevance(points, sample.targets, sample.weights)
     if scores.any():
         emphasis = np.sqrt(scores / scores.mean() + _IRRELEVANT_SHARE)
         views.append(standard._replace(column_weights=emphasis * standard.column_weights))
     return views
 
 
-def tune(view: View, rows: Array, targets: Array, *, vary_width: bool = True) -> tuple[View, Array]:
+def tune(view: View, sample: Sample, *, vary_width: bool = True) -> tuple[View, Array]:
     """Walk downhill in leave-one-out error. Return the view there, and its held-out predictions."""
+    rows, targets, weights, folds = sample
     base = view.gaussian(rows)
     distances = base.squared_distances(view.squash(rows) if view.squash else rows)
     np.fill_diagonal(distances, 0)
@@ -108,10 +130,13 @@ def tune(view: View, rows: Array, targets: Array, *, vary_width: bool = True) ->
     def trial(point: tuple[int, int]) -> tuple[float, Array]:
         there = view_at(point)
         dual = DualRidge(
-            gaussian(distances, base.width * there.width, view.multiscale), there.ridge
+            gaussian(distances, base.width * there.width, view.multiscale),
+            there.ridge,
+            weights,
+            folds,
         )
         residuals = dual.held_out_residuals(dual.weights(targets))
-        return float(np.vdot(residuals, residuals)), residuals
+        return float(np.vdot(weighted(residuals, weights), residuals)), residuals
 
     here, moves = (0, 0), [*_RIDGE_MOVES, *(_WIDTH_MOVES if vary_width else ())]
     while True:
@@ -128,14 +153,17 @@ def tune(view: View, rows: Array, targets: Array, *, vary_width: bool = True) ->
             return view_at(here), targets - trial(here)[1]
 
 
-def choose_views(views: list[View], rows: Array, targets: Array, n_threads: int) -> list[View]:
+def choose_views(views: list[View], sample: Sample, n_threads: int) -> list[View]:
     """Tune each view, and keep the best with those that improve its blend enough to pay."""
-    remaining = list(parallel_map(lambda view: tune(view, rows, targets), views, n_threads))
+    remaining = list(parallel_map(lambda view: tune(view, sample), views, n_threads))
     chosen: list[View] = []
     predictions: list[Array] = []
     error = np.inf
     while remaining:
-        errors = [blend([*predictions, held_out], targets)[1] for _, held_out in remaining]
+        errors = [
+            blend([*predictions, held_out], sample.targets, sample.weights)[1]
+            for _, held_out in remaining
+        ]
         if min(errors) >= _WORTH_A_VIEW * error:
             break
         error = min(errors)
@@ -143,3 +171,17 @@ def choose_views(views: list[View], rows: Array, targets: Array, n_threads: int)
         chosen.append(view)
         predictions.append(held_out)
     return chosen
+
+
+def pilot_errors(data: TrainingSet) -> tuple[Array, Array]:
+    """Return some rows, and the squared errors of a quick regression that held each out."""
+    draw = Draw(data, _PILOT_ROWS, np.random.default_rng(0))
+    sample = Sample.of(data, (data.distributions - data.label_mean).astype(np.float32), draw)
+    X: Any = sample.features
+    if data.is_sparse:
+        X = X[:, np.argsort(-np.bincount(X.indices, minlength=X.shape[1]))[:_PILOT_COLUMNS]]
+    if not np.isfinite(X := as_floats(X)).all():
+        data.check_finite()
+    sample = sample._replace(features=X)
+    held_out = tune(candidate_views(sample)[-1], sample)[1]
+    return draw.rows, squares(held_out - sample.targets)

@@ -7,49 +7,107 @@ import numpy as np
 
 from hashldl import _core
 from hashldl._base.types import Array, Codes
+from hashldl._rows.twins import Twins
 from hashldl._saving.storage import Storable
 from hashldl.codes import check_codes
 
 
-class CodeAverager(Storable):
-    """Training codes with their distributions. Rows with equal codes are searched as one group."""
+def with_weights(values: Array, weights: Array | None) -> Array:
+    """Return what to average so that `by_weight` of the result is the weighted mean."""
+    return values if weights is None else np.column_stack([values * weights[:, None], weights])
 
-    def __init__(self, n_bits: int, codes: Codes, distributions: Array) -> None:
-        self.n_bits = n_bits
-        self.codes = check_codes(codes, n_bits)
-        self.distributions = distributions
-        self._groups = _core.Groups(self.codes)
-        self._distinct = self._index_of(self.codes[self._groups.first_rows])
-        self._means = _core.Averager(self._groups, distributions)
-        self.mean = np.einsum("ij->j", distributions) / len(codes)
+
+def by_weight(means: Array, weights: Array | None) -> Array:
+    return means if weights is None else means[..., :-1] / means[..., -1:].clip(1e-300)
+
+
+def more_weights(old: Array | None, n_old: int, new: Array) -> Array | None:
+    if old is None and np.allclose(new, 1):
+        return None
+    return np.append(np.ones(n_old) if old is None else old, new)
+
+
+class CodeAverager(Storable):
+    """Training codes with their distributions. Rows with equal codes are searched as one group.
+
+    Rows with the same number in `twins` count as one neighbour. They need `weights`.
+    """
+
+    def __init__(
+        self,
+        n_bits: int,
+        codes: Codes,
+        distributions: Array,
+        weights: Array | None = None,
+        twins: Array | None = None,
+    ) -> None:
+        self.n_bits, self.codes = n_bits, check_codes(codes, n_bits)
+        self.distributions, self.weights, self.twins = distributions, weights, twins
+        self._twins = None if twins is None else Twins.by_key(twins)
+        counted = self.codes if self._twins is None else self.codes[self._twins.first_rows]
+        self._groups = _core.Groups(counted)
+        self._distinct = self._index_of(counted[self._groups.first_rows])
+        self._means = self._averager_of(distributions)
+
+    @cached_property
+    def mean(self) -> Array:
+        return np.average(self.distributions, axis=0, weights=self.weights)
 
     def _index_of(self, codes: Codes) -> _core.Contents:
         return _core.Contents().with_codes(self.n_bits).added(codes, None, 1)[0]
 
+    def _averager_of(self, values: Array) -> _core.Averager:
+        values = with_weights(values, self.weights)
+        if self._twins is not None:
+            values = self._twins.sums(values, np.ones(len(values)))
+        return _core.Averager(self._groups, values)
+
     @cached_property
     def _squares(self) -> _core.Averager:
-        return _core.Averager(self._groups, np.square(self.distributions))
+        return self._averager_of(np.square(self.distributions))
 
     @cached_property
     def _rows(self) -> _core.Searchable:
         return self._index_of(self.codes).searchable()
 
+    def added(self, codes: Codes, distributions: Array, weights: Array) -> "CodeAverager":
+        n_old, twins = len(self.codes), self.twins
+        return CodeAverager(
+            self.n_bits,
+            np.vstack([self.codes, codes]),
+            np.vstack([self.distributions, distributions]),
+            more_weights(self.weights, n_old, weights),
+            None if twins is None else np.append(twins, n_old + np.arange(len(codes))),
+        )
+
     def average(self, queries: Codes, k: int, n_threads: int) -> Array:
         """Return each query's mean over its k nearest rows; ties share the remaining weight."""
-        return self._means.average_nearest(self._distinct, queries, [k], None, n_threads)[0]
+        means = self._means.average_nearest(self._distinct, queries, [k], None, n_threads)[0]
+        return by_weight(means, self.weights)
 
     def deviation(self, queries: Codes, k: int, n_threads: int) -> Array:
         """Return the standard deviations that go with `average`."""
         squares = self._squares.average_nearest(self._distinct, queries, [k], None, n_threads)[0]
-        return np.sqrt((squares - self.average(queries, k, n_threads) ** 2).clip(0))
+        means = self.average(queries, k, n_threads)
+        return np.sqrt((by_weight(squares, self.weights) - means**2).clip(0))
 
     def average_others(
-        self, queries: Codes, rows: Array, ks: Sequence[int], n_threads: int
+        self, queries: Codes, rows: Array | None, ks: Sequence[int], n_threads: int
     ) -> Array:
-        """Return `average` for each of the ascending `ks`, without each query's own row."""
-        return self._means.average_nearest(
-            self._distinct, queries, ks, rows.tolist(), n_threads
-        ).clip(0)
+        """Return `average` for each of the ascending `ks`, without each query's own row, if any."""
+        own = None if rows is None else rows.tolist()
+        means = self._means.average_nearest(self._distinct, queries, ks, own, n_threads)
+        return by_weight(means.clip(0), self.weights)
+
+    def average_other_folds(self, rows: Array, folds: Array, k: int, n_threads: int) -> Array:
+        """Return `average` for the codes of these rows, each among the rows of the other folds."""
+        means = np.empty((len(rows), self.distributions.shape[1]))
+        for fold in np.unique(folds[rows]):
+            rest, own = folds != fold, folds[rows] == fold
+            weights = None if self.weights is None else self.weights[rest]
+            others = CodeAverager(self.n_bits, self.codes[rest], self.distributions[rest], weights)
+            means[own] = others.average(self.codes[rows[own]], k, n_threads)
+        return means
 
     def nearest(self, queries: Codes, k: int, n_threads: int) -> tuple[Array, Array]:
         """Return the distances and row numbers of each query's k nearest rows."""

@@ -1,127 +1,194 @@
 """The interface of every label distribution estimator."""
 
-from typing import Any, Literal, Self
+from collections.abc import Callable
+from typing import ClassVar, Self
 
 import numpy as np
-from sklearn.base import RegressorMixin
 from sklearn.utils import Tags
 
-from hashldl import _core, metrics
-from hashldl._base.estimator import Estimator
-from hashldl._base.threads import thread_count
+from hashldl import metrics
+from hashldl._base.estimator import Supervised
+from hashldl._base.limits import MAX_NARROW_FEATURES
+from hashldl._base.targets import Labels
+from hashldl._base.threads import one_blas_thread, thread_count
 from hashldl._base.types import Array, MatrixLike
-from hashldl._base.validation import check_distributions, check_integer
-from hashldl._rows.training_set import TrainingSet
+from hashldl._base.validation import check_number
+from hashldl._rows.training_set import Draw, TrainingSet
+from hashldl._rows.votes import Pooled, pool_votes
+from hashldl.ldl._pooling import TINY
+from hashldl.ldl._views import pilot_errors
+from hashldl.ldl.fence import Fence
+from hashldl.ldl.held_out import HeldOut, HoldOut, Intervals, Recall, fit_trust, recall_shares
+
+# With fewer distinct rows a model's own tuning is too noisy to rely on, and refitting is cheap.
+_FEW_ROWS = 50
+_HELD_OUT_ROWS = 1000
 
 
-def softmax(logits: Array) -> Array:
-    """Turn each row into a distribution with no exact zero. Float64 logits may be overwritten."""
-    values = np.ascontiguousarray(logits, np.float64)
-    _core.softmax(values)
-    return values
+class LDLEstimator(Supervised):
+    """Base of all label distribution estimators: implement `_learn` and `_predict`.
 
+    Attributes
+    ----------
+    n_labels_ : int
+    label_names_ : array of str, or None
+        The columns of y, or its classes, in the order of the predictions.
+    left_out_rows_ : array of int
+        The rows that had no votes, or no weight.
+    n_repeats_ : int
+        How many rows were pooled with an earlier one that has the same features.
+    vote_correlation_ : float
+        The rho with which a row's n votes weigh ``n / (1 + (n - 1) rho)``.
+    """
 
-def _label_names(D: MatrixLike) -> list[str]:
-    return [str(name) for name in getattr(D, "columns", ())]
-
-
-class LDLEstimator(RegressorMixin, Estimator):
-    """Base of all label distribution estimators: implement `_learn` and `_predict`."""
+    # Set where one fit gives a held-out prediction for every row.
+    holds_out_every_row: ClassVar[bool] = False
+    # Set where values far out do no harm in training, so that only queries need clipping.
+    _bears_heavy_tails: ClassVar[bool] = False
+    _pilot = staticmethod(pilot_errors)
 
     n_labels_: int
     label_names_: Array | None
-
-    def fit(self, X: MatrixLike, D: MatrixLike) -> Self:
-        """Learn from the features X (rows x features) and distributions D (rows x labels).
-
-        Each row of D must sum to 1, up to rounding. A fit that fails changes nothing.
-        """
-        return self._fit_atomically(X, D)
+    left_out_rows_: Array
+    fence_: Fence | None
+    recall_: Recall | None
+    intervals_: Intervals | None
+    # For a handful of rows: the share of a prediction that is not the training mean's.
+    trust_: float
 
     def predict(self, X: MatrixLike) -> Array:
         """Return a label distribution for each row of X."""
         X = self._check_features(X)
-        return self._predict(X) if len(X) else np.empty((0, self.n_labels_))
+        if not len(X):
+            return np.empty((0, self.n_labels_))
+        P = (
+            self._predict(X)
+            if self.fence_ is None
+            else self.fence_.predict(X, self._predict, self.mean_)
+        )
+        if self.trust_ < 1:
+            prior = (self.mean_ + TINY) / (1 + self.n_labels_ * TINY)
+            P = prior + self.trust_ * (P - prior)
+        if self.recall_ is not None:
+            self.recall_.correct(X, P)
+        return P
 
-    def score(self, X: MatrixLike, D: MatrixLike) -> float:
-        """Return the mean intersection of D with the predictions: 0 is worst and 1 is best."""
-        return float(metrics.intersection(D, self.predict(X)))
+    def predict_interval(self, X: MatrixLike, coverage: float = 0.9) -> tuple[Array, Array]:
+        """Return the low and high ends of each label's interval, for each row of X.
 
-    def _fit(self, X: Array, target: Any) -> None:
-        data = TrainingSet(X, check_distributions(target, n_rows=len(X)))
-        self._record_shape(data)
-        if names := _label_names(target):
-            self.label_names_ = np.array(names, object)
-        self._learn(data)
+        A label's true degree lies in its interval for about the share `coverage` of new rows, or of
+        the rows of new groups. The intervals are conformal, from predictions held out in `fit`.
+        """
+        if check_number("coverage", coverage) >= 1:
+            raise ValueError(f"coverage must be below 1, such as 0.9, not {coverage}")
+        self._check_fitted()
+        if self.intervals_ is None:
+            raise ValueError(
+                f"this {type(self).__name__} held out no rows, so it has no intervals. They need a "
+                "model that tunes itself, and a fit on two distinct rows or more, after 0.1.0"
+            )
+        return self.intervals_.around(self.predict(X), coverage)
 
-    def _record_shape(self, data: TrainingSet) -> None:
-        super()._record_shape(data)
-        self.n_labels_, self.label_names_ = data.distributions.shape[1], None
+    def score(self, X: MatrixLike, y: MatrixLike, sample_weight: MatrixLike = None) -> float:
+        """Return the mean intersection of y with the predictions: 0 is worst and 1 is best.
+
+        Columns of y that have names, and classes, are matched to the model's labels by name.
+        """
+        P = self.predict(X)
+        return metrics.intersection(
+            y, P, sample_weight=sample_weight, label_names=self.label_names_
+        )
+
+    def held_out_predictions(
+        self, X: MatrixLike, y: MatrixLike, sample_weight: MatrixLike, groups: MatrixLike
+    ) -> Array | None:
+        """@private Predict each row that has votes and weight, without its twins and its group.
+
+        This needs `holds_out_every_row`, and changes nothing. With few rows it returns None.
+        """
+        draft: Self = self._unfitted_copy()
+        rows = self._read(draft._check_features(X, fitting=True), y, sample_weight, groups)
+        pooled, data, hold_out = draft._learn_pooled(*rows)
+        if hold_out is None or len(data) < _FEW_ROWS:
+            return None
+        held_out = hold_out(len(data))
+        return held_out.predictions[np.argsort(held_out.rows)][pooled.twins.of_row]
+
+    def _tunes_itself(self) -> bool:
+        """Tell whether the fit chooses anything by its errors. If so, it must meet no twins."""
+        return False
+
+    def _wants_fence(self) -> bool:
+        return self._tunes_itself()
+
+    def _learn(self, data: TrainingSet) -> HoldOut | None:
+        """Set the fitted attributes. A model that tunes itself returns its way to hold rows out."""
+        raise TypeError(f"{type(self).__name__} is a base class")
 
     def _predict(self, X: Array) -> Array:
         raise TypeError(f"{type(self).__name__} is a base class")
 
+    def _learn_pooled(
+        self, given: TrainingSet, labels: Labels
+    ) -> tuple[Pooled, TrainingSet, HoldOut | None]:
+        self.n_features_in_, self.n_labels_ = given.shape[1], labels.distributions.shape[1]
+        self.label_names_ = None if labels.names is None else np.array(labels.names, object)
+        with one_blas_thread():
+            pooled = pool_votes(given, labels, joins_twins=self._tunes_itself(), pilot=self._pilot)
+        data = pooled.data
+        self.mean_, self.n_repeats_ = data.label_mean, len(pooled.kept) - len(data)
+        self.left_out_rows_ = pooled.left_out
+        self.vote_correlation_, self.weight_units_ = pooled.correlation, np.array(pooled.units)
+        self.fence_, self.recall_, self.intervals_, self.trust_ = None, None, None, 1.0
+        if self._wants_fence() and not (data.is_sparse and data.shape[1] > MAX_NARROW_FEATURES):
+            n_threads = thread_count(getattr(self, "n_jobs", None))
+            self.fence_ = Fence.around(data, n_threads, clips=not self._bears_heavy_tails)
+            data = self.fence_.enclose(data, n_threads)
+        return pooled, data, self._learn(data)
+
+    def _learn_labelled(self, given: TrainingSet, labels: Labels) -> None:
+        pooled, data, hold_out = self._learn_pooled(given, labels)
+        if hold_out is not None:
+            held_out = None
+            if len(data) >= _FEW_ROWS:
+                held_out = hold_out(_HELD_OUT_ROWS)
+            elif len(data) > 1:
+                rows, weights, P = self._cross_fit(data, len(data))
+                self.trust_, tempered = fit_trust(data, P[np.argsort(rows)])
+                held_out = HeldOut(rows, weights, tempered[rows])
+            else:
+                self.trust_ = 0.0
+            shares = recall_shares(pooled, held_out, pooled.frequencies)
+            if shares is not None:
+                self.recall_ = Recall.of(pooled.data, shares)
+            if held_out is not None:
+                self.intervals_ = Intervals.of(pooled, held_out, shares)
+        self._keep_twins(pooled)
+
+    def _keep_twins(self, pooled: Pooled) -> None:
+        """Models that keep their rows were shown one of each set of twins. Give them the rest."""
+
+    def _by_folds(
+        self, data: TrainingSet, rows: Array, answer: Callable[[Self, TrainingSet, Array], Array]
+    ) -> Array:
+        """Answer for `rows`, by calls with an unfitted copy, the other folds and a fold's rows."""
+        parts, folds = [], data.folds[rows]
+        for fold in np.unique(folds):
+            draft: Self = self._unfitted_copy()
+            others = data.select(np.flatnonzero(data.folds != fold))
+            draft.n_labels_, draft.mean_ = self.n_labels_, others.label_mean
+            parts.append(answer(draft, others, data.take(rows[folds == fold]).features))
+        return np.concatenate(parts)[np.argsort(np.argsort(folds, kind="stable"))]
+
+    def _learn_and_predict(self, data: TrainingSet, X: Array) -> Array:
+        self._learn(data)
+        return self._predict(X)
+
+    def _cross_fit(self, data: TrainingSet, count: int) -> HeldOut:
+        rows, weights = Draw(data, count, np.random.default_rng(0)).first()
+        return HeldOut(rows, weights, self._by_folds(data, rows, LDLEstimator._learn_and_predict))
+
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.target_tags.multi_output = True
-        tags.target_tags.single_output = False
         return tags
-
-
-class NeighborsLDL(LDLEstimator):
-    """Base of the estimators that keep their training rows in an `averager_`."""
-
-    n_neighbors: int | Literal["auto"]
-    n_jobs: int | None
-    n_neighbors_: int
-    averager_: Any
-
-    def add(self, X: MatrixLike, D: MatrixLike) -> Self:
-        """Make more labelled rows available as neighbours, without learning anything else again.
-
-        They are numbered on from the training rows. A call takes time in proportion to all the
-        rows in the model, so add in batches. One that fails changes nothing.
-        """
-        X = self._check_features(X)
-        names = _label_names(D)
-        if names and self.label_names_ is not None and names != self.label_names_.tolist():
-            raise ValueError("the columns of D differ, in name or order, from those given to fit")
-        D = check_distributions(D, n_rows=X.shape[0])
-        if D.shape[1] != self.n_labels_:
-            raise ValueError(f"D has {D.shape[1]} labels, but the model has {self.n_labels_}")
-        if len(D):
-            self.averager_ = self._with_rows(X, D)
-        if self.n_neighbors != "auto":
-            self.n_neighbors_ = min(self.n_neighbors, len(self.averager_.distributions))
-        return self
-
-    def kneighbors(
-        self, X: MatrixLike, n_neighbors: int | None = None, return_distance: bool = True
-    ) -> Any:
-        """Return the distances and the numbers of each row's nearest training rows.
-
-        Distances are Hamming for codes, and otherwise Euclidean. Rows are ordered by distance, then
-        by number. `predict` also counts the rows that tie with the last one. `n_neighbors` defaults
-        to the number that `predict` uses.
-        """
-        queries = self._encode(self._check_features(X))
-        k = self.n_neighbors_ if n_neighbors is None else check_integer("n_neighbors", n_neighbors)
-        distances, rows = self.averager_.nearest(queries, k, thread_count(self.n_jobs))
-        return (distances, rows) if return_distance else rows
-
-    def spread(self, X: MatrixLike) -> Array:
-        """Return each label's standard deviation among the neighbours behind each prediction.
-
-        A large spread means that the neighbours disagree, and the prediction is in doubt.
-        """
-        queries = self._encode(self._check_features(X))
-        deviations = self.averager_.deviation(queries, self.n_neighbors_, thread_count(self.n_jobs))
-        return np.ascontiguousarray(deviations[:, : self.n_labels_])
-
-    def _encode(self, X: Array) -> Array:
-        """Return the rows as the averager takes them."""
-        return X
-
-    def _with_rows(self, X: Array, D: Array) -> Any:
-        """Return a new averager that also holds these rows."""
-        raise TypeError(f"{type(self).__name__} is a base class")

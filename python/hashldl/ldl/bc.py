@@ -5,18 +5,18 @@ from typing import Literal
 
 import numpy as np
 
-from hashldl._base.estimator import generator, with_parameters
+from hashldl._base.estimator import with_parameters
 from hashldl._base.threads import one_blas_thread, thread_count
 from hashldl._base.types import Array, Codes, Seed
 from hashldl._base.validation import check_integer, check_n_bits, owned
 from hashldl._linalg.centring import Centring
 from hashldl._linalg.sequential import learn_bits
 from hashldl._linalg.whitening import check_penalty, whiten
-from hashldl._rows.training_set import TrainingSet
+from hashldl._rows.training_set import TrainingSet, weighted
 from hashldl.codes import pack
 from hashldl.hashing.hyperplanes import Hyperplanes
 from hashldl.ldl.averaging import CodeAverager
-from hashldl.ldl.hamming_neighbors import HammingNeighborsLDL
+from hashldl.ldl.hamming_neighbors import LinearCodesLDL
 
 _NEGLIGIBLE_AXIS = 1e-3
 # The similarity is scaled to this share of what the bits can hold. A larger target is met by
@@ -43,7 +43,7 @@ def _held_out_codes(Z: Array, directions: Array, cross: Array, weights: Array) -
 
 
 @with_parameters
-class BCLDL(HammingNeighborsLDL):
+class BCLDL(LinearCodesLDL):
     """Binary coding for label distribution learning, reconstructed after Wang & Geng (2018).
 
     Each bit is the sign of the linear function that best fits what the earlier bits left of the
@@ -89,14 +89,17 @@ class BCLDL(HammingNeighborsLDL):
     n_jobs: int | None = None
     verbose: bool = False
 
-    def _learn(self, data: TrainingSet) -> None:
+    def _tunes_itself(self) -> bool:
+        return "auto" in (self.alpha, self.n_neighbors)
+
+    def _learn_neighbors(
+        self, data: TrainingSet, rows: Array, random: np.random.Generator
+    ) -> Codes:
         n_bits, n_threads = check_n_bits(self.n_bits), thread_count(self.n_jobs)
         n_refinements = check_integer("n_refinements", self.n_refinements, 0)
-        n_watched = self._count_tuning_rows(len(data))
-        random = generator(self.random_state)
         with one_blas_thread():
             whitening = whiten(data, check_penalty("alpha", self.alpha), n_threads)
-            Z, directions = whitening.rows[:, :-1], _directions(data)
+            Z, directions = whitening.rows[:, :-1], weighted(_directions(data), data.weights)
             cross = Z.T @ directions
             # Outside the span of the regression on the directions, late bits would fit only noise.
             axes, sizes, _ = np.linalg.svd(cross, full_matrices=False)
@@ -104,7 +107,7 @@ class BCLDL(HammingNeighborsLDL):
             features = Z @ axes
             factor = np.sqrt(_SIMILARITY_SHARE) * len(data) / (np.linalg.norm(sizes) or 1)
             mean, weights = learn_bits(
-                lambda rows: (features[rows].copy(), factor * directions[rows]),
+                lambda some: (features[some].copy(), factor * directions[some]),
                 len(data),
                 n_bits=n_bits,
                 ridge=len(data) * whitening.penalties[:-1] @ np.square(axes),
@@ -116,7 +119,7 @@ class BCLDL(HammingNeighborsLDL):
             weights, thresholds = axes @ weights, mean @ weights
             normals = whitening.on_features(np.vstack([weights, -thresholds]))
             self.hyperplanes_ = Hyperplanes(*whitening.centring, normals)
-            watched = np.sort(random.choice(len(data), n_watched, replace=False))
-            queries = _held_out_codes(Z[watched], directions[watched], cross, weights)
-        averager = CodeAverager(n_bits, self._encode(data.features), owned(data.distributions))
-        self._set_neighbors(averager, watched, queries)
+            queries = _held_out_codes(Z[rows], directions[rows], cross, weights)
+        codes = self._encode(data.features)
+        self.averager_ = CodeAverager(n_bits, codes, owned(data.distributions), data.weights)
+        return queries

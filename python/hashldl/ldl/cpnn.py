@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import KW_ONLY
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,9 +16,11 @@ from hashldl._base.types import Array, Seed
 from hashldl._base.validation import check_integer
 from hashldl._linalg.summation import add_up
 from hashldl._linalg.whitening import whiten
-from hashldl._rows.training_set import TrainingSet
+from hashldl._rows.training_set import TrainingSet, effective_share, weighted, weights_at
 from hashldl.hashing.hyperplanes import Hyperplanes
-from hashldl.ldl.base import LDLEstimator, softmax
+from hashldl.ldl._pooling import softmax
+from hashldl.ldl.base import LDLEstimator
+from hashldl.ldl.held_out import HeldOut, HoldOut
 
 _CHUNK_VALUES = 1 << 18
 _HELD_OUT_SHARE = 10
@@ -39,6 +42,7 @@ class _Rows(NamedTuple):
 
     inputs: Array
     D: Array
+    weights: Array | None
     log_prior: Array
     n_threads: int
 
@@ -46,23 +50,29 @@ class _Rows(NamedTuple):
         layer = _hidden_layer(network[-2], network[-1], self.log_prior)
 
         def of_rows(rows: slice) -> list[Any]:
-            return of_chunk(
-                layer, self.inputs[rows], self.inputs[rows] @ network[:-2], self.D[rows]
-            )
+            inputs, weights = self.inputs[rows], weights_at(self.weights, rows)
+            return of_chunk(layer, inputs, inputs @ network[:-2], self.D[rows], weights)
 
         chunks = row_slices(len(self.D), sum(network.shape) + self.D.shape[1], _CHUNK_VALUES)
         return add_up(parallel_map(of_rows, chunks, self.n_threads))
 
     def loss(self, network: Array) -> float:
-        def of_chunk(layer: _core.HiddenLayer, inputs: Array, drives: Array, D: Array) -> list[Any]:
-            return [np.vdot(D, np.log(softmax(layer.logits(drives))))]
+        def of_chunk(
+            layer: _core.HiddenLayer, inputs: Array, drives: Array, D: Array, weights: Array | None
+        ) -> list[Any]:
+            return [np.vdot(weighted(D, weights), np.log(softmax(layer.logits(drives))))]
 
         return -float(self._total(network, of_chunk)[0]) / len(self.D)
 
     def gradient(self, network: Array) -> Array:
         """Return the gradient of the summed cross-entropy."""
 
-        def of_chunk(layer: _core.HiddenLayer, inputs: Array, drives: Array, D: Array) -> list[Any]:
+        def of_chunk(
+            layer: _core.HiddenLayer, inputs: Array, drives: Array, D: Array, weights: Array | None
+        ) -> list[Any]:
+            if weights is not None:  # The slopes are linear in P - D.
+                P = softmax(layer.logits(drives))
+                D = P + weighted(D - P, weights)
             by_label_and_output = layer.slopes(drives, D)
             return [inputs.T @ drives, by_label_and_output]
 
@@ -78,6 +88,16 @@ def _random_network(
     network[-3] = network[-2] * np.linspace(-1, 1, n_hidden)
     network[-1] = random.normal(0, 0.1, n_hidden)
     return network.astype(np.float32)
+
+
+def _split(data: TrainingSet, random: np.random.Generator) -> tuple[Array, Array]:
+    """Return the rows to train on, and those to judge on: the same, if there are too few."""
+    order, count = random.permutation(len(data)), len(data) // _HELD_OUT_SHARE
+    if data.groups is not None:
+        sizes = np.bincount(data.folds)
+        is_training = data.folds[order] != np.argsort(sizes)[(len(sizes) - 1) // 2]
+        return order[is_training], order[~is_training]
+    return (order[count:], order[:count]) if count >= _MIN_HELD_OUT_ROWS else (order, order)
 
 
 def _rprop(rows: _Rows, network: Array, decay: Array) -> Iterator[Array]:
@@ -130,22 +150,34 @@ class CPNN(LDLEstimator):
     n_jobs: int | None = None
     verbose: bool = False
 
-    def _learn(self, data: TrainingSet) -> None:
+    def _tunes_itself(self) -> bool:
+        return True
+
+    def _learn(self, data: TrainingSet) -> HoldOut:
         n_hidden = check_integer("n_hidden", self.n_hidden, 1, 65536)
         max_iter = check_integer("max_iter", self.max_iter)
         random, n_threads = generator(self.random_state), thread_count(self.n_jobs)
-        order, n_held_out = random.permutation(len(data)), len(data) // _HELD_OUT_SHARE
+        halves = _split(data, random)
         self.log_prior_ = np.log(data.label_mean + _TINY)
         with one_blas_thread():
             whitening = whiten(data, None, n_threads)
-            inputs, D = whitening.rows[order], data.distributions[order]
-            training = judging = _Rows(inputs, D, self.log_prior_, n_threads)
-            if n_held_out >= _MIN_HELD_OUT_ROWS:
-                training = _Rows(inputs[n_held_out:], D[n_held_out:], self.log_prior_, n_threads)
-                judging = _Rows(inputs[:n_held_out], D[:n_held_out], self.log_prior_, n_threads)
+            inputs, D = whitening.rows, data.distributions
+            training, judging = (
+                _Rows(
+                    inputs[rows],
+                    D[rows],
+                    weights_at(data.weights, rows),
+                    self.log_prior_,
+                    n_threads,
+                )
+                for rows in halves
+            )
             network = _random_network(inputs.shape[1], n_hidden, self.n_labels_, random)
             # Inputs that a linear fit would penalise decay more. Bias and label weights are free.
             on_inputs = 1 + 2 * len(data) / self.n_labels_ * whitening.penalties[:-1]
+            on_inputs += (
+                1 / effective_share(data.weights) - 1
+            )  # Uneven rows tell less than their sum.
             decay = _DECAY * np.append(on_inputs, [0, 0, 0.1])[:, None]
 
             networks = _rprop(training, network.copy(), decay)
@@ -162,6 +194,15 @@ class CPNN(LDLEstimator):
                 *whitening.centring, whitening.on_features(network[:-2])
             )
         self.label_weights_, self.output_weights_ = network[-2:].astype(np.float64)
+
+        def hold_out(count: int) -> HeldOut:
+            rows = halves[1][:count]
+            return HeldOut(
+                rows, weights_at(data.weights, rows), self._predict(data.take(rows).features)
+            )
+
+        # One fold has too few groups to set intervals by.
+        return hold_out if data.groups is None else partial(self._cross_fit, data)
 
     def _predict(self, X: Array) -> Array:
         layer = _hidden_layer(self.label_weights_, self.output_weights_, self.log_prior_)

@@ -2,6 +2,8 @@
 
 from typing import Literal
 
+import numpy as np
+
 from hashldl._base.estimator import with_parameters
 from hashldl._base.threads import thread_count
 from hashldl._base.types import Array, Codes
@@ -10,11 +12,11 @@ from hashldl._rows.training_set import TrainingSet
 from hashldl.hashing.dbc import DBCLearner
 from hashldl.hashing.hyperplanes import ReducedHyperplanes
 from hashldl.ldl.averaging import CodeAverager
-from hashldl.ldl.hamming_neighbors import HammingNeighborsLDL
+from hashldl.ldl.hamming_neighbors import LinearCodesLDL
 
 
 @with_parameters
-class DBCLDL(DBCLearner, HammingNeighborsLDL):
+class DBCLDL(DBCLearner, LinearCodesLDL):
     """Discrete binary coding for label distribution learning (Wang & Geng, IJCAI 2019).
 
     It learns a code for each training row and a linear map from features to codes. A prediction is
@@ -27,8 +29,9 @@ class DBCLDL(DBCLearner, HammingNeighborsLDL):
         Code length. Longer codes are a little more accurate, and slower.
     n_neighbors : int or "auto"
         How many rows to average; rows tied at the last distance share the remaining weight.
-        "auto" chooses it by leave-one-out intersection, together with a shrinkage toward the
-        training mean that protects against weak features. A number means no shrinkage.
+        "auto" chooses it by held-out KL divergence, and calibrates the neighbours' mean, which then
+        has no exact zeros. Training rows then get their codes from their features alone. With a
+        number, codes also reflect the labels, and the mean is used as it is.
     alpha, beta : float
         The weights of fitting the codes from the features, and from the distributions.
     gamma : float or "auto"
@@ -62,13 +65,21 @@ class DBCLDL(DBCLearner, HammingNeighborsLDL):
 
     n_neighbors: int | Literal["auto"] = "auto"
 
-    def _learn(self, data: TrainingSet) -> None:
-        learned = self._learn_codes(data, self._count_tuning_rows(len(data)))
-        self.code_step_ = learned.code_step
-        averager = CodeAverager(int(self.n_bits), learned.codes, owned(data.distributions))
-        self._set_neighbors(averager, learned.watched_rows, learned.leave_one_out_codes)
+    def _tunes_itself(self) -> bool:
+        return "auto" in (self.gamma, self.n_neighbors)
+
+    def _learn_neighbors(
+        self, data: TrainingSet, rows: Array, random: np.random.Generator
+    ) -> Codes:
+        # Codes that reflect their rows' labels make neighbours agree more than the truth does.
+        learned = self._learn_codes(data, rows, random, from_features=self._tunes_neighbors())
+        self.code_step_, D = learned.code_step, owned(data.distributions)
+        self.averager_ = CodeAverager(int(self.n_bits), learned.codes, D, data.weights)
+        return learned.leave_one_out_codes
 
     def _entries(self, X: Array, D: Array) -> tuple[Codes, Array]:
+        if self.code_step_ is None:
+            return super()._entries(X, D)
         n_threads = thread_count(self.n_jobs)
         self._encode(X)  # This names any row that cannot be encoded.
         if isinstance(self.hyperplanes_, ReducedHyperplanes):

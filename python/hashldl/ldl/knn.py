@@ -14,7 +14,8 @@ from hashldl._base.validation import check_integer, owned
 from hashldl._rows.nearest import nearest_rows
 from hashldl._rows.training_set import TrainingSet
 from hashldl._saving.storage import Storable
-from hashldl.ldl.base import NeighborsLDL
+from hashldl.ldl.averaging import by_weight, more_weights, with_weights
+from hashldl.ldl.neighbors import NeighborsLDL
 
 # Distances this close, in proportion, differ by rounding alone.
 _TIE_TOLERANCE = 1e-9
@@ -45,7 +46,8 @@ def _suits_tree(rows: Array) -> bool:
 class EuclideanAverager(Storable):
     """Training rows, with their distributions."""
 
-    def __init__(self, rows: Array, distributions: Array) -> None:
+    def __init__(self, rows: Array, distributions: Array, weights: Array | None) -> None:
+        self.weights = weights
         self.rows, self.distributions = np.ascontiguousarray(rows), distributions
 
     @cached_property
@@ -65,12 +67,12 @@ class EuclideanAverager(Storable):
 
     @cached_property
     def means(self) -> _core.Averager:
-        return _core.Averager(self._distinct[0], self.distributions)
+        return _core.Averager(self._distinct[0], with_weights(self.distributions, self.weights))
 
     @cached_property
     def moments(self) -> _core.Averager:
         D = self.distributions
-        return _core.Averager(self._distinct[0], np.hstack([D, D * D]))
+        return _core.Averager(self._distinct[0], with_weights(np.hstack([D, D * D]), self.weights))
 
     def deviation(self, X: Array, k: int, n_threads: int) -> Array:
         means, squares = np.hsplit(self.average(X, k, n_threads, self.moments), 2)
@@ -92,7 +94,7 @@ class EuclideanAverager(Storable):
                 means[rows], is_tied = of.average(hits, k)
                 unsettled[rows] = is_tied & (depth < len(search.rows))
             depth = 2 * depth + 8
-        return means
+        return by_weight(means, self.weights)
 
 
 @with_parameters
@@ -116,12 +118,18 @@ class KNeighborsLDL(NeighborsLDL):
 
     def _learn(self, data: TrainingSet) -> None:
         self.n_neighbors_ = min(check_integer("n_neighbors", self.n_neighbors), len(data))
-        self.averager_ = EuclideanAverager(owned_rows(data.features), owned(data.distributions))
+        self.averager_ = EuclideanAverager(
+            owned_rows(data.features), owned(data.distributions), data.weights
+        )
 
-    def _with_rows(self, X: Array, D: Array) -> EuclideanAverager:
+    def _with_rows(self, X: Array, D: Array, weights: Array) -> EuclideanAverager:
         old = self.averager_
         rows = np.vstack([old.rows, as_floats(X)])
-        return EuclideanAverager(rows, np.vstack([old.distributions, D]))
+        return EuclideanAverager(
+            rows,
+            np.vstack([old.distributions, D]),
+            more_weights(old.weights, len(old.rows), weights),
+        )
 
     def _predict(self, X: Array) -> Array:
         averager = self.averager_

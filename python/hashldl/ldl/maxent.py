@@ -1,7 +1,7 @@
 """The maximum entropy model, trained by BFGS or by improved iterative scaling."""
 
 from dataclasses import KW_ONLY
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Literal
 
 import numpy as np
@@ -14,9 +14,11 @@ from hashldl._base.types import Array
 from hashldl._base.validation import check_choice, check_integer, check_number
 from hashldl._linalg.summation import add_up
 from hashldl._linalg.whitening import Whitening, check_penalty, whiten
-from hashldl._rows.training_set import TrainingSet
+from hashldl._rows.training_set import Draw, TrainingSet, weighted, weights_at
 from hashldl.hashing.hyperplanes import Hyperplanes
-from hashldl.ldl.base import LDLEstimator, softmax
+from hashldl.ldl._pooling import softmax
+from hashldl.ldl.base import LDLEstimator
+from hashldl.ldl.held_out import HeldOut, HoldOut
 
 _CHUNK_VALUES = 1 << 20
 _TINY = 1e-12
@@ -30,6 +32,7 @@ class _Problem:
     ) -> None:
         D, mean = data.distributions, data.label_mean + _TINY
         self._rows, self._D, self._n_threads = whitening.rows, D, n_threads
+        self._weights = data.weights
         self._chunks = row_slices(len(D), self._rows.shape[1] + D.shape[1], _CHUNK_VALUES)
         self.penalties = curvature * whitening.penalties[:, None]
         self.start = np.zeros((self._rows.shape[1], D.shape[1]))
@@ -43,7 +46,7 @@ class _Problem:
         """Each |value| times its row's sum of them, which iterative scaling calls f#."""
         sizes = np.abs(self._rows)
         sizes *= np.einsum("ij->i", sizes)[:, None]
-        return sizes
+        return weighted(sizes, self._weights)
 
     def evaluate(self, weights: Array, *, with_bound: bool = False) -> list[Array]:
         """Return the loss, its gradient and, if asked, the curvature of IIS's bound on it."""
@@ -53,13 +56,34 @@ class _Problem:
         def of_chunk(rows: slice) -> list[Array]:
             Z, D = self._rows[rows], self._D[rows]
             P = softmax(Z @ singles)
-            sums = [-np.einsum("ij,ij->", D, np.log(P)), Z.T @ (P - D).astype(np.float32)]
+            own = weights_at(self._weights, rows)
+            loss = -np.einsum("ij,ij->", weighted(D, own), np.log(P))
+            sums = [loss, Z.T @ weighted(P - D, own).astype(np.float32)]
             return sums if sizes is None else [*sums, sizes[rows].T @ P.astype(np.float32)]
 
         totals = add_up(parallel_map(of_chunk, self._chunks, self._n_threads))
         decay = self.penalties * weights
         extras = [np.vdot(decay, weights) / 2, decay, 0]
         return [total / len(self._D) + extra for total, extra in zip(totals, extras, strict=False)]
+
+
+def _left_out(
+    data: TrainingSet, whitening: Whitening, problem: _Problem, weights: Array, count: int
+) -> HeldOut:
+    """Predict rows as if each had been left out, by one Newton step on a diagonal Hessian."""
+    rows, row_weights = Draw(data, count, np.random.default_rng(0)).first()
+    Z, D = whitening.rows[rows], data.distributions[rows]
+    logits = Z @ weights.astype(np.float32)
+    P = softmax(logits)
+    slopes = P * (1 - P) * (D.shape[1] / max(1, D.shape[1] - 1))
+    squares = np.square(Z)
+    curvatures = (
+        weighted(squares, row_weights).T @ slopes.astype(np.float32) / len(rows) + problem.penalties
+    )
+    pulls = squares @ (1 / (len(data) * curvatures + 1e-3)).astype(np.float32)
+    pulls = weighted(pulls, weights_at(data.weights, rows))
+    leverages = np.minimum(pulls * slopes, 0.9)
+    return HeldOut(rows, row_weights, softmax(logits - pulls * (D - P) / (1 - leverages)))
 
 
 def _bfgs(problem: _Problem, max_iter: int, tol: float) -> tuple[Array, int]:
@@ -140,7 +164,10 @@ class MaxEntLDL(LDLEstimator):
     tol: float = 1e-6
     n_jobs: int | None = None
 
-    def _learn(self, data: TrainingSet) -> None:
+    def _tunes_itself(self) -> bool:
+        return self.alpha == "auto"
+
+    def _learn(self, data: TrainingSet) -> HoldOut | None:
         solve = _bfgs if check_choice("solver", self.solver, ("bfgs", "iis")) == "bfgs" else _iis
         max_iter = check_integer("max_iter", self.max_iter)
         tol = check_number("tol", self.tol, allow_zero=True)
@@ -153,6 +180,11 @@ class MaxEntLDL(LDLEstimator):
             problem = _Problem(whitening, data, slope, n_threads)
             weights, self.n_iter_ = solve(problem, max_iter, tol)
             self.logits_ = Hyperplanes(*whitening.centring, whitening.on_features(weights))
+        if alpha is not None:
+            return None
+        if data.groups is not None:
+            return partial(self._cross_fit, data)
+        return partial(_left_out, data, whitening, problem, weights)
 
     def _predict(self, X: Array) -> Array:
         return softmax(self.logits_.project(X, thread_count(self.n_jobs)))

@@ -4,6 +4,7 @@ import numpy as np
 
 from hashldl._base.types import Array
 from hashldl._rows.training_set import TrainingSet
+from hashldl._rows.votes import errors_of_mean
 from hashldl.ldl.base import LDLEstimator
 
 
@@ -18,8 +19,10 @@ class TrainingMeanLDL(LDLEstimator):
 
     takes_sparse = True
 
+    _pilot = staticmethod(errors_of_mean)
+
     def _learn(self, data: TrainingSet) -> None:
-        self.mean_ = data.label_mean
+        """Every estimator is given its `mean_`."""
 
     def _predict(self, X: Array) -> Array:
         return np.full((X.shape[0], len(self.mean_)), self.mean_)

@@ -9,22 +9,23 @@ from hashldl._base.estimator import generator, with_parameters
 from hashldl._base.matrices import row_slices
 from hashldl._base.threads import one_blas_thread, thread_count
 from hashldl._base.types import Array, Codes, Seed
-from hashldl._base.validation import check_n_bits
-from hashldl._rows.training_set import TrainingSet
+from hashldl._base.validation import check_choice, check_n_bits
+from hashldl._rows.training_set import Draw, TrainingSet, effective_share
 from hashldl.hashing.hyperplanes import Hyperplanes
 from hashldl.ldl._kernel_learner import kernel_learners
 from hashldl.ldl._learner import Predictor, Targets, fit_blend
-from hashldl.ldl._pooling import fit_weights, pool
+from hashldl.ldl._pooling import Opinions, fit_pooling, pool
 from hashldl.ldl.averaging import CodeAverager
 from hashldl.ldl.hamming_neighbors import HammingNeighborsLDL
+from hashldl.ldl.held_out import HeldOut, HoldOut
 
 _SAMPLE_ROWS = 4096
 _POOLING_ROWS = (300, 2000)
 _POOLING_VALUES = 20_000
 _MAX_AUTO_NEIGHBORS = 500
-# Fewer rows cannot show what to trust, so the neighbours' mean is used as it is.
-_MIN_POOLING_ROWS = 10
-_NEIGHBORS_ALONE = (0.0, 0.0, 1.0, 0.0, 0.0)
+# Fewer rows cannot show what to trust, so the training mean is used.
+_MIN_POOLING_ROWS = 6
+_DITHER = 0.5
 
 # Saved models rely on these two: the floors under logarithms, as a share of the prior and outright.
 _PRIOR_FLOOR = 0.02
@@ -44,6 +45,16 @@ def _neighbor_values(D: Array, held_out: Array) -> Array:
     return np.hstack([D, np.sqrt(D), logits - logits.min()])
 
 
+def _dithered(held_out: Array, sizes: Array, random: np.random.Generator) -> Array:
+    """Add less noise than a mean over neighbours has, to hide each row's own labels.
+
+    Among rows that are nearly alike, leave-one-out predictions differ only by what was left out.
+    Their codes would sort the rows by their labels, and neighbours would seem never to err.
+    """
+    noise = random.random(held_out.shape, np.float32) - 0.5
+    return held_out + noise * (_DITHER * np.sqrt(12) * sizes).astype(np.float32)
+
+
 def _cut_cloud(points: Array, n_bits: int, random: np.random.Generator) -> Hyperplanes:
     """Draw hyperplanes through random points, weighing the degrees and the logits equally."""
     sizes = [np.linalg.norm(half) for half in np.hsplit(points.astype(np.float64), 2)]
@@ -57,7 +68,7 @@ def _cut_cloud(points: Array, n_bits: int, random: np.random.Generator) -> Hyper
 
 @with_parameters
 class TwoStepLDL(HammingNeighborsLDL):
-    """The most accurate model here. It tunes itself, and never predicts an exact zero.
+    """The most accurate model here. It tunes and calibrates itself, and predicts no exact zero.
 
     Step 1 is kernel ridge regression, on the features as given, standardised, or weighted by
     relevance, whichever blend does best. Step 2 gives each training row the binary code of its
@@ -71,6 +82,9 @@ class TwoStepLDL(HammingNeighborsLDL):
     n_neighbors : int or "auto"
         How many rows correct a prediction; rows tied at the last distance share the remaining
         weight. "auto" is twice the square root of the number of rows, up to 500.
+    objective : "kl" or "intersection"
+        "kl" gives calibrated probabilities. "intersection" gives sharper ones, which score better
+        on that metric and overstate the likeliest labels.
     n_anchors : int
         The rows, at most 4,096, that span each kernel regression. More are slower, and more
         accurate on large sets. A set of up to twice as many rows, and at most 4,096, is solved
@@ -102,55 +116,91 @@ class TwoStepLDL(HammingNeighborsLDL):
     """
 
     fits_on_cluster = True
+    holds_out_every_row = True
+    _bears_heavy_tails = True
 
     n_bits: int = 256
     n_neighbors: int | Literal["auto"] = "auto"
     _: KW_ONLY
+    objective: Literal["kl", "intersection"] = "kl"
     n_anchors: int = 2048
     random_state: Seed = None
     n_jobs: int | None = None
     verbose: bool = False
 
-    def _learn(self, data: TrainingSet) -> None:
+    def _tunes_itself(self) -> bool:
+        return True
+
+    def _learn(self, data: TrainingSet) -> HoldOut:
         n_bits, n_threads = check_n_bits(self.n_bits), thread_count(self.n_jobs)
-        n_rows, D = len(data), data.distributions
-        automatic = min(int(2 * np.sqrt(n_rows)), max(1, n_rows // 4), _MAX_AUTO_NEIGHBORS)
+        check_choice("objective", self.objective, ("kl", "intersection"))
+        n_rows, random = len(data), generator(self.random_state)
+        automatic = int(2 * np.sqrt(n_rows / effective_share(data.weights)))
+        automatic = min(automatic, max(1, n_rows // 4), _MAX_AUTO_NEIGHBORS)
         k = automatic if self._tunes_neighbors() else int(self.n_neighbors)
         self.n_neighbors_ = min(k, n_rows)
-        self.mean_ = data.label_mean
-        random = generator(self.random_state)
-        sample = random.choice(n_rows, min(n_rows, _SAMPLE_ROWS), replace=False)
+        draw, targets = Draw(data, _SAMPLE_ROWS, random), Targets.of(data)
 
         with one_blas_thread():
-            self.regressions_, held_out = self._learn_step_one(data, sample, random)
-            self.hyperplanes_ = _cut_cloud(held_out[sample], n_bits, random)
-            codes = self.hyperplanes_.encode(held_out, n_threads)
-            self.averager_ = CodeAverager(n_bits, codes, _neighbor_values(D, held_out))
-            rows = sample[: np.clip(_POOLING_VALUES // self.n_labels_, *_POOLING_ROWS)]
-            self.pooling_weights_ = self._learn_pooling(rows, held_out[rows], D[rows])
+            self.regressions_, held_out = self._learn_step_one(data, targets, draw, random)
+            errors = (targets.values[draw.rows] - held_out[draw.rows]).std(axis=0)
+            points = _dithered(held_out, errors / np.sqrt(automatic), random)
+            self.hyperplanes_ = _cut_cloud(points[draw.rows], n_bits, random)
+            codes = self.hyperplanes_.encode(points, n_threads)
+            values = _neighbor_values(data.distributions, held_out)
+            self.averager_ = CodeAverager(n_bits, codes, values, data.weights)
+            pooling = self._learn_pooling(data, draw, held_out)
+
+        def hold_out(count: int) -> HeldOut:
+            if count < n_rows or len(pooling.rows) == n_rows:
+                return pooling
+            P, everyone = np.empty((n_rows, self.n_labels_)), np.arange(n_rows)
+            for rows in row_slices(n_rows, 8 * self.n_labels_):
+                opinions = self._held_out_opinions(data, everyone[rows], held_out)
+                P[rows] = pool(self.log_prior_, opinions, self.pooling_weights_)
+            return HeldOut(everyone, data.weights, P)
+
+        return hold_out
 
     def _learn_step_one(
-        self, data: TrainingSet, sample: Array, random: np.random.Generator
+        self, data: TrainingSet, targets: Targets, draw: Draw, random: np.random.Generator
     ) -> tuple[list[Predictor], Array]:
-        targets, n_threads = Targets.of(data), thread_count(self.n_jobs)
+        n_threads = thread_count(self.n_jobs)
         learners = kernel_learners(
             data,
             targets,
-            sample,
+            draw,
             n_anchors=self.n_anchors,
             random=random,
             n_threads=n_threads,
             verbose=self.verbose,
         )
-        return fit_blend(learners, data, targets.values, sample, n_threads)
+        return fit_blend(learners, data, targets.values, draw, n_threads)
 
-    def _learn_pooling(self, rows: Array, held_out: Array, D: Array) -> Array:
+    def _held_out_opinions(self, data: TrainingSet, rows: Array, held_out: Array) -> Array:
+        k, n_threads = self.n_neighbors_, thread_count(self.n_jobs)
+        if data.groups is None:
+            means = self.averager_.average_others(self.codes_[rows], rows, [k], n_threads)[0]
+        else:
+            means = self.averager_.average_other_folds(rows, data.folds, k, n_threads)
+        return self._opinions(held_out[rows], means)
+
+    def _learn_pooling(self, data: TrainingSet, draw: Draw, held_out: Array) -> HeldOut:
+        rows, weights = draw.first(np.clip(_POOLING_VALUES // self.n_labels_, *_POOLING_ROWS))
         if len(rows) < _MIN_POOLING_ROWS:
-            return np.array(_NEIGHBORS_ALONE)
-        means = self.averager_.average_others(
-            self.codes_[rows], rows, [self.n_neighbors_], thread_count(self.n_jobs)
-        )[0]
-        return fit_weights(np.log(self.mean_ + _TINY), self._opinions(held_out, means), D)
+            self.log_prior_, self.pooling_weights_ = np.log(self.mean_ + _TINY), np.zeros(5)
+            return HeldOut(rows, weights, np.tile(self.mean_, (len(rows), 1)))
+        values = self._held_out_opinions(data, rows, held_out)
+        opinions = Opinions(
+            values, data.distributions[rows], np.ones(len(rows)) if weights is None else weights
+        )
+        # Step 1 shows how these rows differ from all by chance.
+        offsets = _blocks(held_out, 2)[0]
+        chance = np.average(offsets[rows], 0, weights) - np.average(offsets, 0, data.weights)
+        self.log_prior_, self.pooling_weights_ = fit_pooling(
+            opinions, self.mean_, self.mean_ + chance, sharpens=self.objective == "intersection"
+        )
+        return HeldOut(rows, weights, pool(self.log_prior_, values, self.pooling_weights_))
 
     def _opinions(self, regressed: Array, neighbor_means: Array) -> Array:
         """Return five estimates of the logits, each relative to the training mean's."""
@@ -179,12 +229,12 @@ class TwoStepLDL(HammingNeighborsLDL):
         return codes, _neighbor_values(D, held_out)
 
     def _predict(self, X: Array) -> Array:
-        n_threads, log_prior = thread_count(self.n_jobs), np.log(self.mean_ + _TINY)
+        n_threads = thread_count(self.n_jobs)
         predictions = np.empty((len(X), self.n_labels_))
         for rows in row_slices(len(X), 8 * self.n_labels_):
             regressed = self._regress(X[rows])
             codes = self.hyperplanes_.encode(regressed, n_threads)
             means = self.averager_.average(codes, self.n_neighbors_, n_threads)
             opinions = self._opinions(regressed, means)
-            predictions[rows] = pool(log_prior, opinions, self.pooling_weights_)
+            predictions[rows] = pool(self.log_prior_, opinions, self.pooling_weights_)
         return predictions

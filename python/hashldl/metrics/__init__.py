@@ -1,5 +1,6 @@
 """Measures of predicted label distributions, of searches and of codes."""
 
+from hashldl.metrics.calibration import calibration_curve, calibration_error
 from hashldl.metrics.diagnostics import bit_balance, bit_correlation, count_distinct, describe_codes
 from hashldl.metrics.distributions import (
     METRICS,
@@ -8,6 +9,7 @@ from hashldl.metrics.distributions import (
     chebyshev,
     clark,
     cosine,
+    earth_movers,
     euclidean,
     evaluate,
     fidelity,
@@ -36,12 +38,15 @@ __all__ = [
     "average_precision",
     "bit_balance",
     "bit_correlation",
+    "calibration_curve",
+    "calibration_error",
     "canberra",
     "chebyshev",
     "clark",
     "cosine",
     "count_distinct",
     "describe_codes",
+    "earth_movers",
     "euclidean",
     "evaluate",
     "exact_neighbors",

@@ -1,11 +1,13 @@
 """Distances and similarities between true and predicted label distributions."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
+from hashldl._base import targets
 from hashldl._base.matrices import row_slices
+from hashldl._base.targets import Labels, check_weights, in_order, read_labels
 from hashldl._base.types import Array, MatrixLike
 from hashldl._base.validation import check_choice, check_distributions
 
@@ -23,7 +25,7 @@ PAPER_METRICS = ("chebyshev", "clark", "canberra", "kl_divergence", "cosine", "i
 
 
 class Metric:
-    """Call with ``(truth, prediction, per_row=False)`` for the mean or for each row's value."""
+    """Call with ``(truth, prediction)``, and any of the keywords of `evaluate`."""
 
     def __init__(self, formula: Formula, greater_is_better: bool) -> None:
         self.formula = formula
@@ -32,8 +34,24 @@ class Metric:
         self.__doc__ = f"{formula.__doc__}\n\n{Metric.__doc__}"
         METRICS[self.__name__] = self
 
-    def __call__(self, truth: MatrixLike, prediction: MatrixLike, *, per_row: bool = False) -> Any:
-        return evaluate(truth, prediction, [self.__name__], per_row=per_row)[self.__name__]
+    def __call__(
+        self,
+        truth: MatrixLike,
+        prediction: MatrixLike,
+        *,
+        per_row: bool = False,
+        sample_weight: MatrixLike = None,
+        label_names: Sequence[str] | Array | None = None,
+    ) -> Any:
+        name = self.__name__
+        return evaluate(
+            truth,
+            prediction,
+            [name],
+            per_row=per_row,
+            sample_weight=sample_weight,
+            label_names=label_names,
+        )[name]
 
     def __reduce__(self) -> str:
         return self.__name__
@@ -55,7 +73,8 @@ def _column_dots(a: Array, b: Array) -> Array:
 
 
 def _relative_difference(d: Array, p: Array) -> Array:
-    return (d - p) / np.maximum(d + p, _TINY)
+    d, p = np.maximum(d, _EPSILON), np.maximum(p, _EPSILON)
+    return (d - p) / (d + p)
 
 
 @_distance
@@ -66,14 +85,14 @@ def chebyshev(d: Array, p: Array) -> Array:
 
 @_distance
 def clark(d: Array, p: Array) -> Array:
-    """sqrt(sum(((d - p) / (d + p))²)), where 0 / 0 is 0."""
+    """sqrt(sum(((d - p) / (d + p))²)), with d and p at least float64's epsilon, as in PyLDL."""
     relative = _relative_difference(d, p)
     return np.sqrt(_column_dots(relative, relative))
 
 
 @_distance
 def canberra(d: Array, p: Array) -> Array:
-    """sum(|d - p| / (d + p)), where 0 / 0 is 0."""
+    """sum(|d - p| / (d + p)), with d and p at least float64's epsilon, as in PyLDL."""
     return np.abs(_relative_difference(d, p)).sum(axis=0)
 
 
@@ -123,6 +142,12 @@ def jensen_shannon(d: Array, p: Array) -> Array:
     return (rel_entr(d, middle) + rel_entr(p, middle)).sum(axis=0).clip(0) / 2
 
 
+@_distance
+def earth_movers(d: Array, p: Array) -> Array:
+    """For ordered labels: how many steps between labels the mass of p must move to become d."""
+    return np.abs(np.cumsum(d - p, axis=0)[:-1]).sum(axis=0)
+
+
 @_similarity
 def fidelity(d: Array, p: Array) -> Array:
     """sum(sqrt(d p))."""
@@ -163,13 +188,27 @@ def top_label_accuracy(d: Array, p: Array) -> Array:
     return (chosen & (d == d.max(axis=0))).sum(axis=0) / chosen.sum(axis=0)
 
 
-def _checked_pair(truth: MatrixLike, prediction: MatrixLike) -> tuple[Array, Array]:
+def matched_pair(
+    truth: MatrixLike, prediction: MatrixLike, label_names: Sequence[str] | Array | None = None
+) -> tuple[Labels, Array]:
+    """@private Return the truth with its labels in the prediction's order, and the prediction."""
     if np.ndim(truth) == np.ndim(prediction) == 1:
         truth, prediction = [truth], [prediction]
-    D, P = check_distributions(truth, "truth"), check_distributions(prediction, "prediction")
+    labels = read_labels(truth, name="truth")
+    P = check_distributions(prediction, "prediction")
+    names = (
+        targets.label_names(prediction) if label_names is None else [str(x) for x in label_names]
+    )
+    if names is not None and len(names) != P.shape[1]:
+        raise ValueError(f"there are {len(names)} label names, but {P.shape[1]} predicted labels")
+    labels = in_order(labels, names, "truth")
+    D = labels.distributions
+    if labels.are_classes and names is not None:  # A class that the model never met has no share.
+        P = np.pad(P, [(0, 0), (0, D.shape[1] - P.shape[1])]) if D.shape[1] > P.shape[1] else P
     if D.shape != P.shape:
-        raise ValueError(f"truth has shape {D.shape}, but prediction has shape {P.shape}")
-    return D, P
+        remedy = "; pass the model's label_names_ as label_names" if labels.are_classes else ""
+        raise ValueError(f"truth has shape {D.shape}, but prediction has shape {P.shape}{remedy}")
+    return labels, P
 
 
 def evaluate(
@@ -178,8 +217,20 @@ def evaluate(
     names: Iterable[str] = PAPER_METRICS,
     *,
     per_row: bool = False,
+    sample_weight: MatrixLike = None,
+    label_names: Sequence[str] | Array | None = None,
 ) -> dict[str, Any]:
     """Return several metrics by name: their means, or with `per_row` an array for each.
+
+    Parameters
+    ----------
+    truth : distributions, counts of votes, or a class for each row
+        A row without votes is left out of the means, and its own value is NaN.
+    sample_weight : vector, optional
+        Each row's weight in the means. Without it rows count equally, whatever their votes.
+    label_names : optional
+        The prediction's labels, such as a model's `label_names_`, if it is not a table with named
+        columns. The truth's columns or classes are matched to them by name.
 
     Examples
     --------
@@ -187,8 +238,13 @@ def evaluate(
     >>> {name: round(scores[name], 4) for name in ("clark", "kl_divergence", "intersection")}
     {'clark': 1.0541, 'kl_divergence': 0.6931, 'intersection': 0.5}
     """
-    D, P = _checked_pair(truth, prediction)
-    if len(D) == 0 and not per_row:
+    (D, votes, *_), P = matched_pair(truth, prediction, label_names)
+    weights = check_weights(sample_weight, len(D))
+    if votes is not None and not votes.all():
+        voted = votes > 0
+        D = np.where(voted[:, None], D, P)
+        weights = voted * (1.0 if weights is None else weights)
+    if not per_row and (len(D) == 0 or (weights is not None and not weights.any())):
         raise ValueError("there are no rows to average over")
     chosen = {name: METRICS[check_choice("metric", name, METRICS)].formula for name in names}
     values = np.empty((len(chosen), len(D)))
@@ -199,16 +255,18 @@ def evaluate(
             d, p = d.copy(), p.copy()
         for i, formula in enumerate(chosen.values()):
             values[i, rows] = formula(d, p)
-    results = values if per_row else (values.sum(axis=1) / len(D)).tolist()
+    if per_row and votes is not None:
+        values[:, votes == 0] = np.nan
+    results = values if per_row else np.average(values, axis=1, weights=weights).tolist()
     return dict(zip(chosen, results, strict=True))
 
 
 def scorer(name: str) -> Any:
     """Return a metric as a scikit-learn scorer. Distances are negated, so greater is better."""
-    from sklearn.metrics import make_scorer
+    from hashldl.metrics.scoring import NamedScorer
 
     metric = METRICS[check_choice("metric", name, METRICS)]
-    return make_scorer(metric, greater_is_better=metric.greater_is_better)
+    return NamedScorer(metric, 1 if metric.greater_is_better else -1, {}, "predict")
 
 
 def scorers(names: Iterable[str] = PAPER_METRICS) -> dict[str, Any]:
