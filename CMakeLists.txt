@@ -19,10 +19,12 @@ endif()
 find_package(Threads REQUIRED)
 
 include(CheckCXXSourceCompiles)
+# The kernels need GNU vector types. Clang for Windows has them, but does not define __GNUC__.
+set(lacks_vectors "!(defined(__GNUC__) || defined(__clang__))")
 check_cxx_source_compiles(
-  "#if !(defined(__x86_64__) && defined(__GNUC__))\n#error\n#endif\nint main() {}" TARGET_X86)
+  "#if !defined(__x86_64__) || ${lacks_vectors}\n#error\n#endif\nint main() {}" TARGET_X86)
 check_cxx_source_compiles(
-  "#if !(defined(__aarch64__) && defined(__GNUC__))\n#error\n#endif\nint main() {}" TARGET_ARM)
+  "#if !defined(__aarch64__) || ${lacks_vectors}\n#error\n#endif\nint main() {}" TARGET_ARM)
 
 file(GLOB core_sources CONFIGURE_DEPENDS
   cpp/core/*.cpp cpp/simd/*.cpp cpp/index/*.cpp cpp/search/*.cpp cpp/train/*.cpp)

@@ -49,25 +49,40 @@ Array<T> zeros(std::initializer_list<size_t> shape) {
   return array;
 }
 
+// Releases the GIL for its lifetime. Unlike pybind11's, it is safe while the interpreter exits.
+class ReleasedGil {
+ public:
+  ReleasedGil() : state_(PyEval_SaveThread()) {}
+  ReleasedGil(const ReleasedGil&) = delete;
+  ~ReleasedGil();
+
+  // Throws what a signal's handler raises.
+  void check_signals() const;
+
+ private:
+  PyThreadState* state_;
+};
+
+// The same, for a caller that holds the GIL.
+inline void check_signals() {
+  if (PyErr_CheckSignals() != 0) throw py::error_already_set();
+}
+
+// Drops a reference from any thread, with or without the GIL.
+void release_reference(PyObject* object);
+
 // The array's memory, which then lives as long as the core holds it.
 template <class T>
 std::shared_ptr<const T[]> shared(const py::array& array) {
-  return {static_cast<const T*>(array.data()), [owner = array.inc_ref().ptr()](const T*) {
-            const py::gil_scoped_acquire gil;
-            Py_DECREF(owner);
-          }};
-}
-
-inline void check_signals() {
-  const py::gil_scoped_acquire gil;
-  if (PyErr_CheckSignals() != 0) throw py::error_already_set();
+  return {static_cast<const T*>(array.data()),
+          [owner = array.inc_ref().ptr()](const T*) { release_reference(owner); }};
 }
 
 // Calls job(workers) with the GIL released. Ctrl-C cancels it.
 template <class Job>
 auto without_gil(size_t n_threads, const Job& job) {
-  Workers workers(n_threads, check_signals);
-  const py::gil_scoped_release released;
+  const ReleasedGil released;
+  Workers workers(n_threads, [&] { released.check_signals(); });
   return job(workers);
 }
 
@@ -93,6 +108,7 @@ void in_steps(size_t n_rows, size_t row_values, const Step& step) {
   });
 }
 
+void bind_exits(py::module_& module);
 void bind_arrays(py::module_& module);
 void bind_graph_passes(py::module_& module);
 void bind_averaging(py::module_& module);

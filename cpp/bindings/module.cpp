@@ -12,6 +12,7 @@ PYBIND11_MODULE(_core, module) {
   module.def("supported_simd_levels", supported_simd_levels);
   module.def("set_simd_level", set_simd_level);
 
+  bind_exits(module);
   bind_arrays(module);
   bind_graph_passes(module);
   bind_averaging(module);

@@ -40,7 +40,7 @@ std::shared_ptr<T[]> zeroed(size_t count) {
 }
 
 inline void prefetch_bytes([[maybe_unused]] const void* start, [[maybe_unused]] size_t bytes) {
-#if defined(__GNUC__)
+#if defined(__GNUC__) || defined(__clang__)
   for (size_t at = 0; at < bytes; at += kCacheLine) {
     __builtin_prefetch(static_cast<const char*>(start) + at, 0, 2);
   }

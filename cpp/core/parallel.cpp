@@ -64,4 +64,14 @@ void Workers::run(size_t n_tasks, size_t n_threads, const Task& task) {
   if (first_error) std::rethrow_exception(first_error);
 }
 
+void Turns::take(size_t task, const std::function<void()>& action) {
+  std::unique_lock lock(mutex_);
+  while (!passed_.wait_for(lock, std::chrono::milliseconds(10), [&] { return next_ == task; })) {
+    workers_.check_cancelled();  // An earlier task may have failed.
+  }
+  action();
+  ++next_;
+  passed_.notify_all();
+}
+
 }  // namespace hashldl

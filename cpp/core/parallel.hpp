@@ -3,8 +3,10 @@
 
 #include <atomic>
 #include <chrono>
+#include <condition_variable>
 #include <cstddef>
 #include <functional>
+#include <mutex>
 #include <thread>
 
 namespace hashldl {
@@ -35,6 +37,21 @@ class Workers {
   std::thread::id caller_ = std::this_thread::get_id();
   Clock::time_point last_poll_ = poll_ ? Clock::now() : Clock::time_point();
   std::atomic<bool> cancelled_{false};
+};
+
+// Lets the tasks of one run add to a total in their own order, so that its rounding does not depend
+// on which thread finishes first. Every task must take its turn.
+class Turns {
+ public:
+  explicit Turns(Workers& workers) : workers_(workers) {}
+
+  void take(size_t task, const std::function<void()>& action);
+
+ private:
+  Workers& workers_;
+  std::mutex mutex_;
+  std::condition_variable passed_;
+  size_t next_ = 0;
 };
 
 }  // namespace hashldl

@@ -3,6 +3,10 @@
 #include <atomic>
 #include <stdexcept>
 
+#if defined(HASHLDL_X86)
+#include <cpuid.h>
+#endif
+
 namespace hashldl {
 namespace {
 
@@ -14,14 +18,19 @@ std::string name_of(SimdLevel level) {
 std::vector<SimdLevel> supported() {
   std::vector<SimdLevel> levels{SimdLevel::kPortable};
 #if defined(HASHLDL_X86)
-  // These checks include the operating system's support for the wider registers.
-  __builtin_cpu_init();
-  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
-      __builtin_cpu_supports("bmi") && __builtin_cpu_supports("bmi2")) {
+  // Clang for Windows does not link what __builtin_cpu_supports needs.
+  const auto has = [](unsigned bits, unsigned wanted) { return (bits & wanted) == wanted; };
+  unsigned a = 0, b = 0, c = 0, d = 0, saved = 0;
+  if (!__get_cpuid(1, &a, &b, &c, &d) || !has(c, bit_OSXSAVE | bit_AVX | bit_FMA | bit_POPCNT)) {
+    return levels;
+  }
+  __asm__ volatile("xgetbv" : "=a"(saved), "=d"(d) : "c"(0));  // The registers that the OS saves.
+  constexpr unsigned kYmm = 0x06, kZmm = 0xe6;
+  if (__get_cpuid_count(7, 0, &a, &b, &c, &d) && has(saved, kYmm) &&
+      has(b, bit_AVX2 | bit_BMI | bit_BMI2)) {
     levels.push_back(SimdLevel::kAvx2);
-    if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
-        __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vl") &&
-        __builtin_cpu_supports("avx512vbmi") && __builtin_cpu_supports("avx512vnni")) {
+    if (has(saved, kZmm) && has(b, bit_AVX512F | bit_AVX512DQ | bit_AVX512BW | bit_AVX512VL) &&
+        has(c, bit_AVX512VBMI | bit_AVX512VNNI)) {
       levels.push_back(SimdLevel::kAvx512);
     }
   }

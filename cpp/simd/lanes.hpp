@@ -13,7 +13,7 @@
 #include <intrin.h>
 #endif
 
-#if defined(__GNUC__)
+#if defined(__GNUC__) || defined(__clang__)
 #define HASHLDL_INLINE inline __attribute__((always_inline))
 #define HASHLDL_NOINLINE __attribute__((noinline))
 #define HASHLDL_UNROLL _Pragma("GCC unroll 32")
@@ -42,7 +42,7 @@ constexpr T smaller(T a, T b) {
   return b < a ? b : a;
 }
 
-#if defined(__GNUC__)
+#if defined(__GNUC__) || defined(__clang__)
 using Lanes = uint64_t __attribute__((vector_size(kRegisterBytes)));
 HASHLDL_INLINE unsigned count_bits(uint64_t word) { return __builtin_popcountll(word); }
 HASHLDL_INLINE unsigned lowest_bit(uint64_t word) { return __builtin_ctzll(word); }

@@ -41,7 +41,7 @@ HASHLDL_INLINE Lanes least_shorts(Lanes a, Lanes b) {
 
 // The upper byte of each number.
 HASHLDL_INLINE Lanes odd_bytes(Lanes lanes) {
-#if defined(__GNUC__)
+#if defined(__GNUC__) || defined(__clang__)
   using Shorts = uint16_t __attribute__((vector_size(sizeof(Lanes))));
   return Lanes(Shorts(lanes) >> 8);
 #else

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <limits>
-#include <mutex>
 #include <span>
 #include <vector>
 
@@ -127,7 +126,7 @@ bool all_tiles(const Rows& rows, const Expansion& expansion, size_t n_bits, Work
 template <class Change>
 size_t accumulate(const Rows& rows, const Expansion& expansion, size_t n_bits, Workers& workers,
                   double* sums, const Change& change) {
-  std::mutex mutex;
+  Turns turns(workers);
   size_t n_flips = 0;
   run_tasks(rows, expanded_width(expansion), n_bits, workers, [&](size_t task) {
     RowTile tile(rows, expansion, task, workers);
@@ -141,12 +140,13 @@ size_t accumulate(const Rows& rows, const Expansion& expansion, size_t n_bits, W
                                                        &task_sums[64 * word * tile.stride]);
       }
     }
-    const std::lock_guard lock(mutex);
-    n_flips += task_flips;
-    for (size_t bit = 0; bit < n_bits; ++bit) {
-      const float* from = &task_sums[bit * tile.stride];
-      for (size_t j = 0; j < tile.width; ++j) sums[bit * tile.width + j] += from[j];
-    }
+    turns.take(task, [&] {
+      n_flips += task_flips;
+      for (size_t bit = 0; bit < n_bits; ++bit) {
+        const float* from = &task_sums[bit * tile.stride];
+        for (size_t j = 0; j < tile.width; ++j) sums[bit * tile.width + j] += from[j];
+      }
+    });
   });
   return n_flips;
 }
@@ -207,15 +207,16 @@ template void expand_rows(const Rows&, const Expansion&, Workers&, double*);
 
 void sum_gram(const Rows& rows, const Expansion& expansion, Workers& workers, double* gram) {
   const size_t width = expanded_width(expansion), stride = gram_stride(width);
-  std::mutex mutex;
+  Turns turns(workers);
   run_tasks(rows, width, width / 2, workers, [&](size_t task) {
     const auto task_gram = zeroed<float>((width + kPanelBits) * stride);
     for (RowTile tile(rows, expansion, task, workers); tile.advance();)
       tile.add_gram(task_gram.get());
-    const std::lock_guard lock(mutex);
-    for (size_t i = 0; i < width; ++i) {
-      for (size_t j = i; j < width; ++j) gram[i * width + j] += task_gram[i * stride + j];
-    }
+    turns.take(task, [&] {
+      for (size_t i = 0; i < width; ++i) {
+        for (size_t j = i; j < width; ++j) gram[i * width + j] += task_gram[i * stride + j];
+      }
+    });
   });
   for (size_t i = 0; i < width; ++i) {
     for (size_t j = 0; j < i; ++j) gram[i * width + j] = gram[j * width + i];

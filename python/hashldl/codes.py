@@ -258,7 +258,8 @@ def from_integers(values: Iterable[Any], n_bits: int = 64) -> Codes:
     """
     n_bytes = -(-check_n_bits(n_bits) // 8)
     # NumPy would turn a list of large and negative integers into floats.
-    array = as_plain_array(values) if hasattr(values, "dtype") else np.array(list(values), object)
+    is_typed = isinstance(getattr(values, "dtype", None), np.dtype)
+    array = np.asarray(values) if is_typed else np.array(list(values), object)
     if array.shape[1:] not in ((), (1,)):
         raise ValueError(f"there must be one integer for each row, not the shape {array.shape}")
     if array.dtype.kind in "iu" and n_bits == 64:

@@ -184,6 +184,20 @@ TEST_CASE("concurrent: four threads search while one adds") {
   for (auto& each : searchers) CHECK(each.get());
 }
 
+TEST_CASE("concurrent: tasks take turns in order, and none waits for one that failed") {
+  Workers workers(3);
+  Turns turns(workers);
+  std::vector<size_t> order;
+  const auto task = [&](size_t index, size_t) {
+    if (index % 3 == 0) std::this_thread::sleep_for(std::chrono::milliseconds(2));
+    if (index == 6) throw std::domain_error("failed");
+    turns.take(index, [&] { order.push_back(index); });
+  };
+  CHECK_THROWS_AS(workers.run(100, 3, task), std::domain_error);
+  CHECK(order.size() >= 4);
+  for (size_t i = 0; i < order.size(); ++i) CHECK(order[i] == i);
+}
+
 TEST_CASE("concurrent: a failing task stops the others and is rethrown") {
   Workers workers(3);
   const auto task = [&](size_t index, size_t) {

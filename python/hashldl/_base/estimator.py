@@ -15,6 +15,7 @@ import hashldl
 from hashldl._base.limits import MAX_FEATURES, check_count
 from hashldl._base.matrices import is_sparse
 from hashldl._base.targets import Labels, check_groups, check_weights, read_labels
+from hashldl._base.threads import interruptible
 from hashldl._base.types import Array, MatrixLike, PathLike, Seed
 from hashldl._base.validation import check_finite
 from hashldl._rows.sparse import as_sparse_rows
@@ -88,7 +89,8 @@ class Estimator(BaseEstimator, Saveable):
     def _fit_atomically(self, X: MatrixLike, target: Any) -> Self:
         """Fit a copy and adopt its state, so that an error or Ctrl-C changes nothing."""
         draft: Self = self._unfitted_copy()
-        draft._fit(draft._check_features(X, fitting=True), target)
+        X = draft._check_features(X, fitting=True)
+        interruptible(lambda: draft._fit(X, target))
         self.__dict__ = draft.__dict__
         return self
 

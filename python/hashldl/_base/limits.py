@@ -5,6 +5,7 @@ import os
 import sys
 from collections.abc import Sequence
 from functools import cache
+from pathlib import Path
 
 MAX_FEATURES = 1 << 24
 MAX_LABELS = 1 << 14
@@ -25,11 +26,33 @@ def check_count(count: int, limit: int, what: str, owner: object) -> None:
         raise ValueError(f"{owner} has {count:,} {what}, but the limit is {limit:,}")
 
 
+def container_memory(root: Path = Path("/")) -> int:
+    """Return the least limit of this process's control groups and of those above them."""
+    limits = [MAX_ARRAY_BYTES]
+    for line in _text_of(root / "proc/self/cgroup").splitlines():
+        _, controllers, group = line.split(":", 2)
+        if controllers and "memory" not in controllers.split(","):
+            continue
+        # Version 2 names no controller. In a container, only the topmost folder may be there.
+        name = "memory.limit_in_bytes" if controllers else "memory.max"
+        for folder in (own := Path(group.lstrip("/")), *own.parents):
+            limit = _text_of(root / "sys/fs/cgroup" / controllers / folder / name).strip()
+            limits += [int(limit)] if limit.isdecimal() else []
+    return min(limits)
+
+
+def _text_of(path: Path) -> str:
+    try:
+        return path.read_text()
+    except OSError:
+        return ""
+
+
 @cache
 def _machine_memory() -> int:
     if sys.platform == "win32":  # Windows does not overcommit, so it refuses by itself.
         return MAX_ARRAY_BYTES
-    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    return min(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"), container_memory())
 
 
 def check_memory(n_bytes: int, what: str) -> None:

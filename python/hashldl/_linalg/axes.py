@@ -1,7 +1,10 @@
 """Principal axes, eigenvectors and orthonormal matrices."""
 
+from contextlib import suppress
+
 import numpy as np
 from scipy.linalg import lapack
+from scipy.sparse.linalg import ArpackError, eigsh
 
 from hashldl._base.matrices import as_floats, row_slices
 from hashldl._base.progress import track
@@ -13,6 +16,7 @@ from hashldl._rows.training_set import TrainingSet
 
 # Below this share of the first component's variance, a component is rounding error.
 _NEGLIGIBLE_VARIANCE = 1e-12
+_BRIEF_SIZE = 2048
 _PROGRESS_ROWS = 1 << 16
 
 
@@ -68,7 +72,13 @@ def principal_axes(
 def top_eigenvectors(matrix: Array, count: int) -> tuple[Array, Array]:
     """Return the largest eigenvalues of a symmetric matrix, largest first, and their vectors."""
     size = len(matrix)
-    if 5 * count < size:
+    if size > _BRIEF_SIZE:  # SciPy's LAPACK holds the GIL, and so would hold off Ctrl-C.
+        if 10 * count < size:
+            with suppress(ArpackError):
+                start = np.random.default_rng(0).standard_normal(size)
+                values, vectors = eigsh(matrix, count, which="LA", v0=start, tol=1e-10)
+                return values[::-1], vectors[:, ::-1]
+    elif 5 * count < size:
         values, vectors, n_found, _, failed = lapack.dsyevr(
             matrix, range="I", lower=True, il=size - count + 1, iu=size
         )

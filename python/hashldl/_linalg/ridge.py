@@ -3,10 +3,19 @@
 from collections.abc import Sequence
 
 import numpy as np
+import scipy.linalg
 
 from hashldl._base.types import Array
 
 _STRENGTHS = np.logspace(-9, 2, 45)[:, None]
+_BRIEF_SIZE = 4096
+
+
+def cholesky_factor(matrix: Array) -> tuple[Array, bool]:
+    """Return `cho_factor`'s result. That holds the GIL, so on a large matrix, Ctrl-C as well."""
+    if len(matrix) > _BRIEF_SIZE:
+        return np.linalg.cholesky(matrix).T, False
+    return scipy.linalg.cho_factor(matrix, check_finite=False)
 
 
 def _fold_errors(folds: Sequence[Array], root: Array, ridges: Array) -> Array:

@@ -1,10 +1,11 @@
 """Writing a file so that a failure leaves the old one whole."""
 
+import errno
 import os
 import shutil
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from hashldl._base.types import PathLike
@@ -31,8 +32,35 @@ def replacing(path: PathLike) -> Iterator[Path]:
     with tempfile.TemporaryDirectory(prefix=".hashldl-", dir=target.parent) as folder:
         draft, blank = Path(folder, "draft" + target.suffix), Path(folder, "blank")
         yield draft
-        with draft.open("rb+") as file:
-            os.fsync(file.fileno())
         blank.touch()  # It has the permissions that the user's umask gives a new file.
-        shutil.copymode(target if target.exists() else blank, draft)
+        with draft.open("rb+") as file:
+            if target.exists():
+                _copy_owner(target, draft)
+            shutil.copymode(target if target.exists() else blank, draft)
+            os.fsync(file.fileno())
         draft.replace(target)
+    _sync_folder(target.parent)
+
+
+def _copy_owner(old: Path, new: Path) -> None:
+    """Only root may give a file away, but any member of its group may keep the group."""
+    if hasattr(os, "chown"):
+        status = old.stat()
+        for owner, group in ((-1, status.st_gid), (status.st_uid, -1)):
+            with suppress(OSError):
+                os.chown(new, owner, group)
+
+
+def _sync_folder(folder: Path) -> None:
+    """Make a rename survive a power cut. Windows and some network drives cannot be asked to."""
+    try:
+        descriptor = os.open(folder, os.O_RDONLY)
+    except PermissionError:
+        return
+    try:
+        os.fsync(descriptor)
+    except OSError as error:
+        if error.errno not in (errno.EINVAL, errno.ENOTSUP, errno.EBADF):
+            raise
+    finally:
+        os.close(descriptor)

@@ -44,7 +44,10 @@ class Saveable:
         scope = Scope()
         try:
             description = PUBLIC.write(self, scope, "")
-            description["annotations"] = annotations.write(dict(self.annotations), scope)
+            notes = dict(self.annotations)
+            if "id_text" in notes and hasattr(self, "ids"):
+                notes = annotations.without_removed_ids(notes, self.ids)
+            description["annotations"] = annotations.write(notes, scope)
             _rebuild(description, scope.arrays)  # What a load would refuse must replace nothing.
         except ValueError as error:
             raise ValueError(f"cannot save {path}: {error}") from error

@@ -84,7 +84,10 @@ def run(arguments: Sequence[str]) -> int:
             standalone_mode=False,
             windows_expand_args=False,
         )
+        sys.stdout.flush()  # A full disk must be this command's error, not the interpreter's.
         return status or 0
+    except BrokenPipeError:  # The reader, such as `head`, has had enough.
+        return 1
     except (KeyboardInterrupt, typer.Abort):
         return _INTERRUPTED
     except Exception as error:
@@ -102,4 +105,9 @@ def main() -> int:
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     if hasattr(sys.stdout, "reconfigure"):
         sys.stdout.reconfigure(errors="backslashreplace")
-    return run(sys.argv[1:])
+    status = run(sys.argv[1:])
+    try:
+        sys.stdout.flush()
+    except OSError:  # Python would try again as it exits, and change the status to 120.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    return status

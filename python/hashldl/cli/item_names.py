@@ -41,6 +41,7 @@ class ItemNames:
         self._texts = None
         if "id_offsets" in annotations:
             offsets, text = annotations["id_offsets"], annotations["id_text"]
+            self._offsets = offsets
             buffers = [None, pa.py_buffer(offsets), pa.py_buffer(text)]
             self._texts = pa.Array.from_buffers(pa.large_string(), len(offsets) - 1, buffers)
             self._texts.validate(full=True)
@@ -50,6 +51,8 @@ class ItemNames:
         if self._texts is None:
             return column
         named = (ids.ravel() >= 0) & (ids.ravel() < len(self._texts))
+        rows = ids.ravel()[named]
+        named[named] = self._offsets[rows + 1] > self._offsets[rows]  # A removed row's is blank.
         if named.all():
             return self._texts.take(column)
         # Rows that were added later, from Python, have only their numbers.

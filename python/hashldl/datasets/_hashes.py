@@ -142,6 +142,11 @@ def are_words(X: Any) -> bool:
     return bool(X.dtype.kind == "u" and X.dtype.itemsize == 8)
 
 
+def are_rounded(X: Any) -> bool:
+    """Tell floats that span the range of 64-bit integers."""
+    return not is_sparse(X) and X.dtype.kind == "f" and bool(2**62 < np.abs(X).max() <= 2**64)
+
+
 def usual_format(X: Any) -> str:
     """Tell the format of a matrix that is known to hold codes."""
     if are_words(X):

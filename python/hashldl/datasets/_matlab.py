@@ -2,6 +2,7 @@
 
 import math
 import struct
+import zlib
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -27,7 +28,7 @@ NUMERIC_CLASSES = {"double", "single", "logical"} | {
 _OTHER_KINDS = {"sparse": SPARSE, "char": TEXT, "cell": TEXT}
 
 _VALUE_TYPES = {*range(1, 8), 9, 12, 13, 16, 17, 18}
-_MATRIX_TYPE = 14
+_MATRIX_TYPE, _COMPRESSED_TYPE = 14, 15
 _CELL_CLASS, _CHAR_CLASS, _SPARSE_CLASS, _LAST_NUMERIC_CLASS = 1, 4, 5, 15
 _COMPLEX_FLAG = 0x800
 
@@ -61,6 +62,30 @@ def _check_matrices(file: BinaryIO, order: str, elements: Iterable[tuple[int, in
                 raise ValueError("it is damaged")
 
 
+def _listed(file: BinaryIO) -> list[Any]:
+    """List the variables. SciPy's own listing fails on a string, table or other object."""
+    try:
+        listed = scipy.io.whosmat(file)
+    except TypeError:
+        listed = []
+        for name, alone in scipy.io.matlab.varmats_from_mat(file):
+            listed += (
+                [(_object_name(alone), (), "object")] if name == "None" else scipy.io.whosmat(alone)
+            )
+    return [variable for variable in listed if variable[0] != "__function_workspace__"]
+
+
+def _object_name(alone: Any) -> str:
+    """An object's name follows its flags, where a matrix has its shape."""
+    data = alone.getvalue()
+    order, body = "<" if data[126:128] == b"IM" else ">", data[128:]
+    if struct.unpack_from(order + "I", body)[0] == _COMPRESSED_TYPE:
+        body = zlib.decompressobj().decompress(body[8:], 256)
+    type, size = struct.unpack_from(order + "II", body, 24)
+    name = body[28 : 28 + (type >> 16)] if type >> 16 else body[32 : 32 + min(size, 64)]
+    return name.decode("latin-1")
+
+
 class Matlab(Variables):
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -69,7 +94,7 @@ class Matlab(Variables):
                 order = "<" if file.read(128)[126:] == b"IM" else ">"
                 _check_matrices(file, order, _elements(file, order, 128, path.stat().st_size))
                 file.seek(0)
-            listed = scipy.io.whosmat(file)
+            listed = _listed(file)
         self._logical = {name for name, _, kind in listed if kind == "logical"}
         self.variables = {
             name: Variable(

@@ -44,7 +44,7 @@ def hash_spelling(cells: Sequence[str]) -> str | None:
     if not cells or max(map(len, cells)) < 16:
         return None
     is_even = len(set(map(len, cells))) == 1
-    if is_even and not any(cell.strip("01") for cell in cells):
+    if 2 * sum(len(cell) >= 16 and not cell.strip("01") for cell in cells) > len(cells):
         return "bits"
     # A stray cell is a fault to name later, not a reason to read the rest as floats.
     if 2 * sum(is_integer(cell) and abs(int(cell)) > 2**53 for cell in cells) >= len(cells):

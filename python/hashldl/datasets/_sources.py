@@ -15,7 +15,7 @@ from hashldl.datasets._labels import (
 )
 from hashldl.datasets._roles import Choices, Roles, choose_features, choose_labels
 from hashldl.datasets._table import Table, Wanted
-from hashldl.datasets._variables import Variables
+from hashldl.datasets._variables import NUMBERS, TEXT, Variables
 from hashldl.datasets.vectors import FEATURE_VARIABLES
 
 
@@ -147,4 +147,11 @@ def two_sources(
         own = replace(own, ignore=[each for each in patterns if not is_of_labels(each)])
         # What both files have is ignored only as a feature and a key: it may be a label.
         other = replace(other, ignore=[each for each in patterns if is_of_labels(each)])
+    for file in (features, labels):
+        ids = file.variables.get("ids") if isinstance(file, Variables) else None
+        if ids and ids.kind not in (NUMBERS, TEXT):
+            raise ValueError(
+                f"{file.path} has ids of the kind {ids.kind!r}, which cannot be read, so the files "
+                "cannot be matched by them; save them as numbers or plain text (cellstr in MATLAB)"
+            )
     return source_of(features, own), source_of(labels, other, has_features=False)

@@ -193,6 +193,12 @@ class Vectors:
             elif self._wants_codes:
                 self.code_format = self._usual_codes or hashes.usual_format(X)
         if not self.code_format:
+            if self._may_be_codes and self.n_features == 1 and hashes.are_rounded(X):
+                raise ValueError(
+                    f"{self.path} seems to hold hashes that were saved as floats, which have lost "
+                    "their last digits; export them as text. If they are measurements, name a "
+                    "`metric`"
+                )
             return X
         self.n_bits = self.n_bits or X.shape[1] * hashes.BITS_PER_VALUE[self.code_format]
         return hashes.matrix_codes(X, self.code_format, self.n_bits)

@@ -7,8 +7,9 @@ import dask
 import dask.array as da
 import numpy as np
 
-from hashldl._base.matrices import row_slices
+from hashldl._base.matrices import as_plain_array, row_slices
 from hashldl._base.types import Array, MatrixLike, PathLike
+from hashldl.distributed.frames import is_frame
 
 _CHUNK_VALUES = 1 << 25
 
@@ -35,10 +36,10 @@ def read_npy(path: PathLike, chunk_rows: int | None = None) -> Any:
 
 def _from_frame(frame: Any) -> Any:
     # Dask's own to_dask_array miscounts Parquet partitions that its optimiser has merged.
-    like, parts = frame._meta.to_numpy(), frame.to_delayed()  # noqa: SLF001
+    like, parts = as_plain_array(frame._meta), frame.to_delayed()  # noqa: SLF001
     lengths = dask.compute(*map(dask.delayed(len), parts))
     arrays = [
-        da.from_delayed(part.to_numpy(), (length, *like.shape[1:]), like.dtype)
+        da.from_delayed(dask.delayed(as_plain_array)(part), (length, *like.shape[1:]), like.dtype)
         for part, length in zip(parts, lengths, strict=True)
     ]
     return da.concatenate(arrays)
@@ -46,10 +47,10 @@ def _from_frame(frame: Any) -> Any:
 
 def as_row_chunks(values: MatrixLike, name: str, ndim: int = 2) -> Any:
     """Return a Dask array whose chunks are whole rows, with known lengths and none empty."""
-    if hasattr(values, "to_dask_array"):
+    if is_frame(values):
         values = _from_frame(values)
     if not isinstance(values, da.Array):
-        values = np.asarray(values)
+        values = as_plain_array(values)
     if values.ndim != ndim or values.dtype.kind not in "fiub":
         raise ValueError(
             f"{name} must be numeric with {ndim} dimensions, not {values.dtype} {values.shape}"

@@ -14,6 +14,7 @@ from hashldl._base.threads import one_blas_thread
 from hashldl._base.types import Array, MatrixLike
 from hashldl._base.validation import RowError, column_names
 from hashldl.distributed.arrays import as_row_chunks
+from hashldl.distributed.frames import in_step
 from hashldl.distributed.futures import PartFutures
 from hashldl.distributed.training_set import ClusterSet
 
@@ -53,6 +54,7 @@ def fit(
         raise ValueError("max_samples=None would fetch every row from the cluster; set a number")
     if supervised and y is None:
         raise ValueError(f"{type(estimator).__name__} needs the labels y")
+    X, y, sample_weight, groups = in_step(X, y, sample_weight, groups)
     rows = as_row_chunks(X, "X")
     if 0 in rows.shape:
         raise ValueError(f"X is empty: its shape is {rows.shape}")

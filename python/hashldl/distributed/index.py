@@ -9,6 +9,7 @@ import numpy as np
 from hashldl._base.types import Array, Codes, MatrixLike
 from hashldl.codes import check_codes
 from hashldl.distributed.arrays import aligned, as_row_chunks
+from hashldl.distributed.frames import in_step
 from hashldl.distributed.futures import PartFutures
 from hashldl.index.base import check_ids
 from hashldl.index.hamming import HammingIndex
@@ -66,6 +67,7 @@ class ShardedIndex:
     ) -> None:
         self._empty = HammingIndex(n_bits, metric)  # Checks arguments before any are sent.
         self.n_bits, self.metric = n_bits, metric
+        codes, ids = in_step(codes, ids)
         codes = as_row_chunks(codes, "codes")
         check_codes(np.empty((0, codes.shape[1]), codes.dtype), n_bits)
         if ids is None:

@@ -15,7 +15,7 @@ from hashldl import _core
 from hashldl._base.matrices import as_floats, float_chunks
 from hashldl._base.types import Array, Codes
 from hashldl._linalg.centring import adaptive_gram_matrix, find_centring, fold_grams
-from hashldl._linalg.ridge import choose_penalty
+from hashldl._linalg.ridge import cholesky_factor, choose_penalty
 from hashldl._linalg.summation import total_of
 from hashldl._rows.training_set import TrainingSet, weighted, weights_at
 from hashldl.codes import clear_padding, n_words, pack, unpack
@@ -82,9 +82,7 @@ class DBCSolver:
         self._graph_weight = min(1, _MAX_GRAPH_ROWS / n) if gamma is None else 1
         self._label_gamma = PAPER_GAMMA if gamma is None else gamma
         self._ridge = self._choose_ridge(gamma)
-        self._factor = scipy.linalg.cho_factor(
-            self._gram[self._x, self._x] + np.diag(self._ridge), check_finite=False
-        )
+        self._factor = cholesky_factor(self._gram[self._x, self._x] + np.diag(self._ridge))
 
         started = data.map(_start, self._expander, seed, n_bits, n_threads=n_threads)
         self.codes, set_sums = data.unzip(started)

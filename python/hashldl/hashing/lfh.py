@@ -15,7 +15,7 @@ from hashldl._base.threads import one_blas_thread, parallel_map, thread_count
 from hashldl._base.types import Array, Seed
 from hashldl._base.validation import check_integer, check_number
 from hashldl._linalg.centring import Centring, adaptive_gram_matrix, find_centring
-from hashldl._linalg.ridge import choose_penalty
+from hashldl._linalg.ridge import cholesky_factor, choose_penalty
 from hashldl._linalg.summation import add_up
 from hashldl._rows.sampling import sample_rows
 from hashldl._rows.training_set import TrainingSet
@@ -123,7 +123,7 @@ class LFH(Hasher):
         gram = adaptive_gram_matrix(centring.expander(), TrainingSet(X), n_threads)[:-1, :-1]
         square_sum = counts @ np.einsum("ij,ij->i", offsets, offsets)
         penalty = choose_penalty(gram, cross, square_sum, len(X), centring.scale)
-        factor = scipy.linalg.cho_factor(gram + np.diag(penalty))
+        factor = cholesky_factor(gram + np.diag(penalty))
         weights = np.vstack([scipy.linalg.cho_solve(factor, cross), mean])
         return Hyperplanes(*centring, weights / (np.abs(U).max() or 1))
 
