@@ -49,7 +49,7 @@ endfunction()
 
 add_kernels(portable)
 if(TARGET_X86)
-  set(avx2 -mavx2 -mfma -mbmi -mbmi2 -mpopcnt -ffp-contract=fast)
+  set(avx2 -mavx2 -mfma -mf16c -mbmi -mbmi2 -mpopcnt -ffp-contract=fast)
   add_kernels(avx2 ${avx2})
   add_kernels(avx512 ${avx2} -mavx512f -mavx512dq -mavx512bw -mavx512vl -mavx512vbmi
     -mavx512vnni -mprefer-vector-width=512)

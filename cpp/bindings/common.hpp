@@ -113,6 +113,7 @@ void bind_arrays(py::module_& module);
 void bind_graph_passes(py::module_& module);
 void bind_averaging(py::module_& module);
 void bind_activations(py::module_& module);
+void bind_cells(py::module_& module);
 void bind_contents(py::module_& module);
 void bind_search(py::module_& module);
 void bind_sign_pass(py::module_& module);

@@ -2,6 +2,7 @@
 // never finds their table half changed.
 #include "bindings/contents.hpp"
 
+#include <algorithm>
 #include <numeric>
 
 namespace hashldl {
@@ -48,6 +49,30 @@ Contents with_vectors(Contents contents, size_t n_features,
   require(store.n_rows() == contents.ids.n_rows(), "the vectors do not match the row count");
   contents.vectors = std::move(store);
   return contents;
+}
+
+// Gives every row a code for weights to score, as words.
+Contents with_records(Contents contents, size_t n_bits, const Codes& records) {
+  const BlockStore empty(n_bits, Arrangement::kBytes);
+  require(count_codes(empty, records) == contents.ids.n_rows(), "each row needs a code");
+  contents.codes = without_gil(1, [&](Workers& workers) {
+    return empty.appended(records.data(), records.shape(0), workers);
+  });
+  return contents;
+}
+
+Contents with_cells(Contents contents, std::shared_ptr<Cells> cells) {
+  require(contents.vectors && contents.vectors->n_features() == cells->model->n_features &&
+              cells->n_rows <= contents.ids.n_rows(),
+          "the cells do not match the vectors");
+  contents.cells = std::move(cells);
+  return contents;
+}
+
+// That of the newest vectors, or the narrowest.
+py::dtype vector_type(const Contents& contents) {
+  const auto& segments = contents.vectors.value().segments();
+  return py::dtype(kElementNames[segments.empty() ? 0 : static_cast<int>(segments.back().element)]);
 }
 
 std::vector<Codes> blocks_of(const py::object& self) {
@@ -120,16 +145,47 @@ Searchable searchable(std::shared_ptr<const Contents> contents, const std::optio
   return {std::move(contents), allowed ? ids.candidates(span_of(*allowed)) : ids.candidates()};
 }
 
-Codes get_codes(const Contents& contents, const Ids& ids) {
+Searchable searchable_where(std::shared_ptr<const Contents> contents, const Array<bool>& flags) {
+  require_shape(flags, {contents->ids.n_present()}, "flags");
+  return {contents, contents->ids.candidates(flags.data())};
+}
+
+Array<uint32_t> rows_of_ids(const Contents& contents, const Ids& ids) {
+  Array<uint32_t> rows(ids.size());
+  contents.ids.find(span_of(ids), rows.mutable_data());
+  return rows;
+}
+
+Codes read_codes(const Contents& contents, const Array<uint32_t>& rows) {
   const BlockStore& store = codes_of(contents, Arrangement::kBits);
-  const size_t count = ids.size();
-  const auto rows = allocate<uint32_t>(count);
-  contents.ids.find(span_of(ids), rows.get());
+  const size_t count = rows.size();
   auto codes = new_array<uint64_t>({count, words_for(store.n_bits())});
   uint64_t* out = codes.mutable_data();
   without_gil_unless(count <= kBlockRows, 1,
-                     [&](Workers& workers) { store.read({rows.get(), count}, workers, out); });
+                     [&](Workers& workers) { store.read({rows.data(), count}, workers, out); });
   return codes;
+}
+
+// In float32, unless that would lose anything.
+py::array read_vectors(const Contents& contents, const Array<uint32_t>& rows) {
+  const VectorStore& store = contents.vectors.value();
+  const size_t width = store.n_features();
+  const bool needs_double =
+      std::ranges::count(store.segments(), Element::kFloat64, &VectorStore::Segment::element);
+  const auto read = [&]<class T>(T) -> py::array {
+    auto vectors = new_array<T>({size_t(rows.size()), width});
+    T* out = vectors.mutable_data();
+    std::vector<double> values(width);
+    in_steps(rows.size(), width, [&](size_t first, size_t count) {
+      for (const uint32_t row : std::span(rows.data() + first, count)) {
+        require(row < store.n_rows(), "a row is past the end of the index");
+        store.read(row, values.data());
+        out = std::copy(values.begin(), values.end(), out);
+      }
+    });
+    return vectors;
+  };
+  return needs_double ? read(0.0) : read(0.0f);
 }
 
 }  // namespace
@@ -167,7 +223,19 @@ void bind_contents(py::module_& module) {
       .def("without", [](const Contents& c, const Ids& ids) { return c.without(span_of(ids)); })
       .def("compacted", compacted)
       .def("searchable", searchable, arg("allowed") = py::none())
-      .def("get_codes", get_codes);
+      .def("searchable_where", searchable_where)
+      .def("rows_of", rows_of_ids)
+      .def("read_codes", read_codes)
+      .def("read_vectors", read_vectors)
+      .def("ids_only", [](const Contents& c) { return Contents{c.ids}; })
+      .def("vectors_only", [](const Contents& c) { return Contents{c.ids, {}, c.vectors}; })
+      .def("with_records", with_records)
+      .def_property_readonly(
+          "n_features", [](const Contents& c) { return c.vectors ? c.vectors->n_features() : 0; })
+      .def_property_readonly("vector_type", vector_type)
+      .def_property_readonly(
+          "cells", [](const Contents& c) { return std::const_pointer_cast<Cells>(c.cells); })
+      .def("with_cells", with_cells);
 }
 
 }  // namespace hashldl

@@ -16,6 +16,7 @@ PYBIND11_MODULE(_core, module) {
   bind_arrays(module);
   bind_graph_passes(module);
   bind_averaging(module);
+  bind_cells(module);
   bind_contents(module);
   bind_search(module);
   bind_sign_pass(module);

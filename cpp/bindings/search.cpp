@@ -1,9 +1,11 @@
 // Each kind of search, and its results as arrays.
+#include <cfloat>
 #include <cmath>
 
 #include "bindings/contents.hpp"
 #include "bindings/rows.hpp"
 #include "kernels/train/annealing.hpp"
+#include "search/cell_search.hpp"
 #include "search/code_probes.hpp"
 #include "search/vector_scanner.hpp"
 #include "search/weight_probes.hpp"
@@ -57,6 +59,16 @@ Shown<uint64_t> shown(VectorMetric metric) {
           metric == VectorMetric::kEuclidean ? +root : float_bits<uint64_t>};
 }
 
+// The greatest distance that is shown as at most `radius`.
+uint64_t key_within(double radius, VectorMetric metric) {
+  if (metric != VectorMetric::kEuclidean) return key_of(radius);
+  double square = std::min(radius * radius, DBL_MAX);
+  while (std::sqrt(square) > radius) square = std::nextafter(square, 0);
+  while (std::sqrt(std::nextafter(square, INFINITY)) <= radius)
+    square = std::nextafter(square, INFINITY);
+  return key_of(square);
+}
+
 CodeMetric code_metric(bool jaccard) {
   return jaccard ? CodeMetric::kJaccard : CodeMetric::kHamming;
 }
@@ -84,10 +96,11 @@ py::tuple top_k(const Searchable& index, const Shown<Key>& shown, size_t n_queri
 // Returns a list of distances and a list of ids, with an array for each query.
 template <class Key>
 py::tuple within(const Searchable& index, const Shown<Key>& shown, const Scanner<Key>& scanner,
-                 const SelectionRule<Key>& rule, size_t n_threads) {
+                 const SelectionRule<Key>& rule, size_t most, size_t n_threads) {
   require(rule.k > 0, "k must be positive");
-  auto found = without_gil(
-      n_threads, [&](Workers& workers) { return collect(scanner, rule, kMaxResults, workers); });
+  auto found = without_gil(n_threads, [&](Workers& workers) {
+    return collect(scanner, rule, std::min(most, kMaxResults), workers);
+  });
   size_t total = 0;
   for (const auto& hits : found) total += hits.size();
   Results<Key> results(index.contents->ids, shown, {total});
@@ -122,13 +135,13 @@ py::tuple nearest_codes(const Searchable& index, const Codes& codes, bool jaccar
 }
 
 py::tuple codes_within(const Searchable& index, const Codes& codes, bool jaccard, double radius,
-                       size_t k, size_t n_threads) {
+                       size_t k, size_t most, size_t n_threads) {
   const BlockStore& store = codes_of(*index.contents, Arrangement::kBits);
   const CodeMetric metric = code_metric(jaccard);
   const Probes probes =
       code_probes(codes.data(), count_codes(store, codes), store.n_bits(), metric);
   return within(index, shown(metric), block_scanner(store, index.rows.mask.get(), probes),
-                {k, code_distance(radius, metric)}, n_threads);
+                {k, code_distance(radius, metric)}, most, n_threads);
 }
 
 VectorStore queries_for(const Contents& contents, const py::array& queries) {
@@ -148,6 +161,33 @@ py::tuple nearest_vectors(const Searchable& index, const py::array& queries,
   };
   const py::tuple found = top_k(index, shown(exact.metric), rows.n_rows(), k, n_threads, job);
   return py::make_tuple(found[0], found[1], exact.finite.load());
+}
+
+py::tuple vectors_within(const Searchable& index, const py::array& queries,
+                         const std::string& metric, double radius, size_t k, size_t most,
+                         size_t n_threads) {
+  const VectorStore rows = queries_for(*index.contents, queries);
+  const VectorQueries exact(*index.contents->vectors, rows, vector_metric(metric));
+  return within(index, shown(exact.metric), exact.scanner(index.rows.mask.get(), index.rows.count),
+                {k, key_within(radius, exact.metric)}, most, n_threads);
+}
+
+// Also returns each query's cost, as a share of an exact search's.
+py::tuple nearest_in_cells(const Searchable& index, const py::array& queries,
+                           const std::string& metric, size_t k, const std::array<double, 4>& effort,
+                           std::optional<size_t> fixed_depth, size_t n_threads) {
+  require(index.contents->cells != nullptr, "the index has no cells");
+  const VectorStore rows = queries_for(*index.contents, queries);
+  const VectorQueries exact(*index.contents->vectors, rows, vector_metric(metric));
+  auto costs = zeros<double>({rows.n_rows()});
+  double* cost_data = costs.mutable_data();
+  const auto job = [&](size_t k, Workers& workers, const auto& deliver) {
+    const auto [breadth, miss, budget, strange] = effort;
+    search_cells(*index.contents->cells, index.rows, exact, k,
+                 {breadth, miss, budget, strange, fixed_depth}, workers, deliver, cost_data);
+  };
+  const py::tuple found = top_k(index, shown(exact.metric), rows.n_rows(), k, n_threads, job);
+  return py::make_tuple(found[0], found[1], costs);
 }
 
 py::tuple nearest_rows(const py::array& base, const py::array& queries, const std::string& metric,
@@ -201,6 +241,8 @@ void bind_search(py::module_& module) {
   module.def("nearest_codes", nearest_codes);
   module.def("codes_within", codes_within);
   module.def("nearest_vectors", nearest_vectors);
+  module.def("vectors_within", vectors_within);
+  module.def("nearest_in_cells", nearest_in_cells);
   module.def("nearest_rows", nearest_rows);
   module.def("best_scores", best_scores);
   module.def("best_reranked", best_reranked);

@@ -1,8 +1,10 @@
-// An index at one moment: the one owner of its ids, codes and vectors. A change makes new Contents
-// that share the old ones' memory, so searches need no lock and a failed change leaves no trace.
+// An index at one moment: the one owner of its ids, codes, vectors and cells. A change makes new
+// Contents that share the old ones' memory, so searches need no lock and a failed change leaves no
+// trace.
 #pragma once
 
 #include "index/block_store.hpp"
+#include "index/cells.hpp"
 #include "index/row_ids.hpp"
 #include "index/vector_store.hpp"
 
@@ -22,6 +24,7 @@ struct Contents {
   RowIds ids;
   std::optional<BlockStore> codes = {};
   std::optional<VectorStore> vectors = {};
+  std::shared_ptr<const Cells> cells = {};  // They may lack the newest rows.
 
   Contents added(const NewRows& rows, Workers& workers) const;
   // Removed rows are only masked out, until they are compacted away. Throws MissingId.

@@ -76,6 +76,17 @@ Candidates RowIds::candidates(Ids ids) const {
   return {mask, count};
 }
 
+Candidates RowIds::candidates(const bool* flags) const {
+  const auto mask = zeroed<uint64_t>(mask_words_for(n_rows_));
+  size_t count = 0;
+  for (size_t row = 0; row < n_rows_; ++row) {
+    const bool is_allowed = is_marked(present(), row) && *flags++;
+    mask[row / 64] |= uint64_t{is_allowed} << row % 64;
+    count += is_allowed;
+  }
+  return {mask, count};
+}
+
 void RowIds::list_present(int64_t* rows) const {
   for (size_t row = 0; row < n_rows_; ++row) {
     if (is_marked(present(), row)) *rows++ = int64_t(row);

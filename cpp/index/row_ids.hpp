@@ -46,6 +46,8 @@ class RowIds {
   void find(Ids ids, uint32_t* rows) const;
   // Those of the ids that are present.
   Candidates candidates(Ids ids) const;
+  // `flags` has one for each row that is present.
+  Candidates candidates(const bool* flags) const;
   void list_present(int64_t* rows) const;
 
   // These throw std::invalid_argument unless the rows can be added.

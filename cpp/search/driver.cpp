@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numeric>
 #include <stdexcept>
 
 #include "core/codes.hpp"
@@ -82,12 +81,11 @@ size_t safe_rank(size_t k, double share) {
 }
 
 template <class Key>
-void search(const Scanner<Key>& scanner, const SelectionRule<Key>& rule, Workers& workers,
+void search(const Scanner<Key>& scanner, const SelectionRule<Key>& rule,
+            std::span<const size_t> queries, Workers& workers,
             const std::type_identity_t<Deliver<Key>>& deliver) {
-  const size_t n_queries = scanner.n_queries, n_rows = scanner.n_rows;
+  const size_t n_queries = queries.size(), n_rows = scanner.n_rows;
   if (n_queries == 0) return;
-  std::vector<size_t> queries(n_queries);
-  std::iota(queries.begin(), queries.end(), 0);
   const size_t n_hits = rule.k < n_rows ? rule.k : 1;
   const double scanning = double(n_rows) * scanner.per_row(n_queries);
   const double selecting = double(n_queries) * (200 + scanner.per_hit * double(n_hits));
@@ -104,10 +102,10 @@ void search(const Scanner<Key>& scanner, const SelectionRule<Key>& rule, Workers
     if (size > 4 * scanner.min_batch) size = ceil_div(size, scanner.min_batch) * scanner.min_batch;
     workers.run(ceil_div(n_queries, size), n_threads, [&](size_t task, size_t) {
       size_t query = task * size;
-      const auto batch = std::span(queries).subspan(query, std::min(size, n_queries - query));
+      const auto batch = queries.subspan(query, std::min(size, n_queries - query));
       for (auto& found : select(scanner, rule, batch, {0, n_rows}, workers)) {
         workers.check_cancelled();
-        deliver(query++, found.finish());
+        deliver(queries[query++], found.finish());
       }
     });
     return;
@@ -120,10 +118,10 @@ void search(const Scanner<Key>& scanner, const SelectionRule<Key>& rule, Workers
   workers.run(n_threads, n_threads, [&](size_t part, size_t) {
     parts[part] = select(scanner, rule, queries, {edge(part), edge(part + 1)}, workers);
   });
-  for (const size_t query : queries) {
+  for (size_t query = 0; query < n_queries; ++query) {
     workers.check_cancelled();
     for (size_t part = 1; part < n_threads; ++part) parts[0][query].merge(parts[part][query]);
-    deliver(query, parts[0][query].finish());
+    deliver(queries[query], parts[0][query].finish());
   }
 }
 
@@ -150,8 +148,8 @@ std::vector<std::vector<Ranked<Key>>> collect(const Scanner<Key>& scanner, Selec
 }
 
 #define HASHLDL_INSTANTIATE(Key)                                                                  \
-  template void search(const Scanner<Key>&, const SelectionRule<Key>&, Workers&,                  \
-                       const Deliver<Key>&);                                                      \
+  template void search(const Scanner<Key>&, const SelectionRule<Key>&, std::span<const size_t>,   \
+                       Workers&, const Deliver<Key>&);                                            \
   template std::vector<std::vector<Ranked<Key>>> collect(const Scanner<Key>&, SelectionRule<Key>, \
                                                          size_t, Workers&);
 HASHLDL_INSTANTIATE(uint32_t)

@@ -4,6 +4,7 @@
 
 #include <functional>
 #include <memory>
+#include <numeric>
 
 #include "core/parallel.hpp"
 #include "search/selection.hpp"
@@ -48,8 +49,18 @@ template <class Key>
 using Deliver = std::function<void(size_t query, std::vector<Ranked<Key>>&& hits)>;
 
 template <class Key>
-void search(const Scanner<Key>& scanner, const SelectionRule<Key>& rule, Workers& workers,
+void search(const Scanner<Key>& scanner, const SelectionRule<Key>& rule,
+            std::span<const size_t> queries, Workers& workers,
             const std::type_identity_t<Deliver<Key>>& deliver);
+
+// The same, for all the queries.
+template <class Key>
+void search(const Scanner<Key>& scanner, const SelectionRule<Key>& rule, Workers& workers,
+            const std::type_identity_t<Deliver<Key>>& deliver) {
+  std::vector<size_t> queries(scanner.n_queries);
+  std::iota(queries.begin(), queries.end(), 0);
+  search(scanner, rule, queries, workers, deliver);
+}
 
 // Returns each query's rows under a rule whose radius gives no size in advance. Past
 // `max_results` in all, it throws std::length_error without having held them.

@@ -56,7 +56,7 @@ class Screen {
   RoundedRows round_rows(const VectorWindow& rows);
 
   const ScreeningKernels& kernels_ = screening_kernels();
-  const Frame& frame_;
+  const Frame frame_;
   size_t n_queries_, width_;
   int32_t margin_;
   double per_distance_;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <memory>
 #include <numeric>
 #include <stdexcept>
 #include <string>
@@ -17,17 +18,15 @@ constexpr size_t kInsertionSortSize = 16;
 // lets in.
 constexpr size_t kMaxOrdered = 48;
 
-// Even ranges of distance, about one for each hit.
+// Even ranges of distance, at most 2 to the power `n_bits` of them.
 template <class Key>
 struct Buckets {
-  explicit Buckets(std::span<const Ranked<Key>> hits) {
+  Buckets(std::span<const Ranked<Key>> hits, int n_bits) {
     for (const auto& hit : hits) {
       lowest = std::min(lowest, hit.distance);
       highest = std::max(highest, hit.distance);
     }
-    if (highest - lowest < kBuckets) return;
-    const int n_bits = std::min(kRadixBits, int(std::bit_width(hits.size())));
-    shift = int(std::bit_width(highest - lowest)) - n_bits;
+    shift = std::max(0, int(std::bit_width(highest - lowest)) - n_bits);
   }
 
   size_t of(Key distance) const { return (distance - lowest) >> shift; }
@@ -37,36 +36,37 @@ struct Buckets {
   }
 
   Key lowest = std::numeric_limits<Key>::max(), highest = 0;
-  int shift = 0;
+  int shift;
 };
 
-template <class Key>
-struct Kth {
-  Key distance;
-  size_t ties_needed;  // SIZE_MAX where all that tie may stay.
-};
-
-// The hits must weigh at least k in all. Each round keeps only the bucket that holds the k-th.
-// A bound that admits fewer than `slack` too many will do.
-template <class Key, class Weight>
-Kth<Key> find_kth(std::span<const Ranked<Key>> hits, size_t k, size_t slack, Weight weight) {
-  for (std::vector<Ranked<Key>> narrowed;;) {
-    const Buckets<Key> buckets(hits);
+// Returns the k-th hit, or a bound that admits fewer than `slack` too many. The hits must weigh at
+// least k in all. With weights, the bound admits all that tie.
+template <bool Weighted, class Key>
+Ranked<Key> find_kth(std::span<const Ranked<Key>> hits, size_t k, size_t slack,
+                     const uint32_t* weights) {
+  // Each round keeps only the bucket that holds the k-th.
+  for (std::unique_ptr<Ranked<Key>[]> narrowed;;) {
+    const Buckets<Key> buckets(hits, std::min(kRadixBits, int(std::bit_width(hits.size())) + 1));
     size_t counts[kBuckets];
     std::fill_n(counts, buckets.count(), 0);
-    for (const auto& hit : hits) counts[buckets.of(hit.distance)] += weight(hit);
+    for (const auto& hit : hits)
+      counts[buckets.of(hit.distance)] += Weighted ? weights[hit.row] : 1;
     size_t bucket = 0;
     while (counts[bucket] < k) k -= counts[bucket++];
-    if (buckets.shift == 0) return {buckets.top_of(bucket), k};
-    if (counts[bucket] - k < slack) return {buckets.top_of(bucket), SIZE_MAX};
+    const bool all_tie = buckets.shift == 0;
+    if (all_tie ? Weighted : counts[bucket] - k < slack)
+      return {buckets.top_of(bucket), UINT32_MAX};
 
-    if (narrowed.empty()) narrowed.resize(hits.size());
-    size_t kept = 0;
+    if (!narrowed) narrowed.reset(new Ranked<Key>[hits.size()]);
+    Ranked<Key>*first = narrowed.get(), *end = first;
     for (const auto hit : hits) {
-      narrowed[kept] = hit;
-      kept += buckets.of(hit.distance) == bucket;
+      *end = hit;
+      end += buckets.of(hit.distance) == bucket;
     }
-    hits = {narrowed.data(), kept};
+    hits = {first, end};
+    if (Weighted || (!all_tie && hits.size() > kInsertionSortSize)) continue;
+    if (!std::is_sorted(first, end)) std::nth_element(first, first + k - 1, end);
+    return first[k - 1];
   }
 }
 
@@ -77,6 +77,7 @@ void insert_in_order(Iterator begin, Iterator place, Ranked<Key> hit) {
   *place = hit;
 }
 
+// Two rounds of counting take no branches, and leave few hits in one bucket.
 template <class Key>
 void sort_hits(std::span<Ranked<Key>> hits) {
   if (hits.size() <= kInsertionSortSize) {
@@ -84,16 +85,27 @@ void sort_hits(std::span<Ranked<Key>> hits) {
     return;
   }
   if (std::is_sorted(hits.begin(), hits.end())) return;
-  const Buckets<Key> buckets(hits);
+  const Buckets<Key> buckets(hits, 2 * kRadixBits);
   if (buckets.count() == 1) return std::sort(hits.begin(), hits.end());
-  uint32_t next[kBuckets] = {};
-  for (const auto& hit : hits) ++next[buckets.of(hit.distance)];
-  std::exclusive_scan(next, next + buckets.count(), next, 0u);
-  for (const auto& hit : std::vector(hits.begin(), hits.end())) {
-    hits[next[buckets.of(hit.distance)]++] = hit;
-  }
-  for (size_t bucket = 0, begin = 0; bucket < buckets.count(); begin = next[bucket++]) {
-    if (next[bucket] - begin > 1) sort_hits(hits.subspan(begin, next[bucket] - begin));
+  const auto deal = [&](int shift, std::span<const Ranked<Key>> from, Ranked<Key>* to) {
+    const auto digit = [&](Ranked<Key> hit) {
+      return (buckets.of(hit.distance) >> shift) % kBuckets;
+    };
+    uint32_t next[kBuckets] = {};
+    for (const auto& hit : from) ++next[digit(hit)];
+    std::exclusive_scan(next, next + std::min(kBuckets, (buckets.count() >> shift) + 1), next, 0u);
+    for (const auto& hit : from) to[next[digit(hit)]++] = hit;
+  };
+  std::vector<Ranked<Key>> other(hits.begin(), hits.end());
+  if (buckets.count() > kBuckets) deal(0, hits, other.data());
+  deal(buckets.count() > kBuckets ? kRadixBits : 0, other, hits.data());
+  for (size_t i = 1; i < hits.size(); ++i) {
+    if (!(hits[i] < hits[i - 1])) continue;
+    const size_t bucket = buckets.of(hits[i].distance);
+    size_t begin = i;
+    while (begin && buckets.of(hits[begin - 1].distance) == bucket) --begin;
+    while (i < hits.size() && buckets.of(hits[i].distance) == bucket) ++i;
+    sort_hits(hits.subspan(begin, i - begin));
   }
 }
 
@@ -157,27 +169,14 @@ bool Selection<Key>::is_settled() const {
 
 template <class Key>
 void Selection<Key>::trim(size_t slack) {
-  const uint32_t* weights = rule_.weights;
-  const auto weight_of = [&](Ranked<Key> hit) { return weights[hit.row]; };
-  const Kth<Key> kth = weights ? find_kth<Key>(hits_, rule_.k, slack, weight_of)
-                               : find_kth<Key>(hits_, rule_.k, slack, [](auto) { return 1; });
-  limit_ = {kth.distance, UINT32_MAX};
-  if (!weights && kth.ties_needed != SIZE_MAX) {
-    std::vector<uint32_t> tied(hits_.size());
-    auto end = tied.begin();
-    for (const auto hit : hits_) {
-      *end = hit.row;
-      end += hit.distance == kth.distance;
-    }
-    const auto last = tied.begin() + kth.ties_needed - 1;
-    if (!std::is_sorted(tied.begin(), end)) std::nth_element(tied.begin(), last, end);
-    limit_.row = *last;
-  }
+  limit_ = rule_.weights ? find_kth<true, Key>(hits_, rule_.k, slack, rule_.weights)
+                         : find_kth<false, Key>(hits_, rule_.k, slack, nullptr);
+  const Ranked<Key> limit = limit_;
   size_t kept = 0;
   for (const auto hit : hits_) {
     hits_[kept] = hit;
-    kept += (hit.distance < limit_.distance) |
-            ((hit.distance == limit_.distance) & (hit.row <= limit_.row));
+    kept += (hit.distance < limit.distance) |
+            ((hit.distance == limit.distance) & (hit.row <= limit.row));
   }
   hits_.resize(kept);
   trim_at_ = kept + std::max<size_t>(kept * 3 / 4, 8);

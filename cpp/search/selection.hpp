@@ -68,6 +68,13 @@ class Selection {
   bool offer(Ranked<Key> hit) { return !(limit_ < hit) && insert(hit); }
   void merge(const Selection& other);
 
+  // The best k so far and perhaps some more, or just those, in no order.
+  std::span<const Ranked<Key>> held() const { return hits_; }
+  std::span<const Ranked<Key>> best() {
+    if (hits_.size() > rule_.k) trim(0);
+    return hits_;
+  }
+
   // Nothing may be added afterwards.
   Hits finish();
 

@@ -11,12 +11,11 @@ namespace {
 constexpr size_t kQueriesToScreen = 4;
 // A batch of queries shares the rounding of the base, and should stay in the second-level cache.
 constexpr size_t kBatchValues = 1 << 18, kUsualBatch = 256, kMaxBatch = 2048;
-constexpr size_t kBytesAhead = 8192;
 
 class VectorBatch final : public Batch<uint64_t> {
  public:
-  VectorBatch(const VectorQueries& all, const uint64_t* mask, const Frame* frame,
-              std::span<const size_t> queries, Workers& workers)
+  VectorBatch(const VectorQueries& all, const uint64_t* mask, std::span<const size_t> queries,
+              Workers& workers)
       : all_(all),
         n_features_(all.base.n_features()),
         values_(queries.size() * n_features_),
@@ -24,8 +23,8 @@ class VectorBatch final : public Batch<uint64_t> {
         workers_(workers) {
     for (size_t i = 0; i < queries.size(); ++i)
       all.queries.read(queries[i], &values_[i * n_features_]);
-    if (frame && queries.size() >= kQueriesToScreen) {
-      screen_.emplace(*frame, values_.data(), queries.size());
+    if (queries.size() >= kQueriesToScreen) {
+      screen_.emplace(Frame(all.base, all.metric), values_.data(), queries.size());
     }
   }
 
@@ -74,26 +73,9 @@ Neighbour VectorQueries::measure(const double* query, const void* vector, Elemen
   return {key_of(distance), row};
 }
 
-void VectorQueries::rerank(const double* query, std::span<const Hit> candidates,
-                           Selection<uint64_t>& selection, Workers& workers) const {
-  for (size_t i = 0, fetched = 0; i < candidates.size(); ++i) {
-    if ((i + 1) % kBlockRows == 0) workers.check_cancelled();
-    const uint32_t row = candidates[i].row;
-    const VectorStore::Segment& segment = base.segment_of(row);
-    const size_t bytes = std::min(base.row_bytes(segment.element), kBytesAhead);
-    for (; fetched < std::min(i + 2 + kBytesAhead / bytes, candidates.size()); ++fetched) {
-      const uint32_t later = candidates[fetched].row;
-      prefetch_bytes(base.vector(base.segment_of(later), later), bytes);
-    }
-    selection.offer(measure(query, base.vector(segment, row), segment.element, row));
-  }
-}
-
 Scanner<uint64_t> VectorQueries::scanner(const uint64_t* mask, size_t count) const {
-  std::shared_ptr<const Frame> frame;
-  if (queries.n_rows() >= kQueriesToScreen && count) frame = std::make_shared<Frame>(base, metric);
   const auto prepare = [=, this](std::span<const size_t> batch, Workers& workers) {
-    return std::make_unique<VectorBatch>(*this, mask, frame.get(), batch, workers);
+    return std::make_unique<VectorBatch>(*this, mask, batch, workers);
   };
   const size_t n_features = base.n_features();
   const size_t cached = std::clamp(kBatchValues / n_features, kUsualBatch, kMaxBatch);
@@ -106,7 +88,7 @@ Scanner<uint64_t> VectorQueries::scanner(const uint64_t* mask, size_t count) con
           .min_batch = std::min(kPanelQueries, max_batch),
           .max_batch = max_batch,
           .per_fetch = 0.4 * values * share,
-          .per_comparison = 0.01 * values * share,
+          .per_comparison = (simd_level() == SimdLevel::kAvx512 ? 0.006 : 0.016) * values * share,
           .per_hit = 40 + 0.2 * values};
 }
 

@@ -30,9 +30,23 @@ class VectorQueries {
   mutable std::atomic<bool> finite{true};
 
   Neighbour measure(const double* query, const void* vector, Element element, uint32_t row) const;
-  // Offers each candidate's exact distance to the selection.
-  void rerank(const double* query, std::span<const Hit> candidates, Selection<uint64_t>& selection,
-              Workers& workers) const;
+  // Calls take(neighbour) for each candidate in turn.
+  template <class Take>
+  void rerank(const double* query, std::span<const Hit> candidates, Workers& workers,
+              const Take& take) const {
+    constexpr size_t kBytesAhead = 8192;
+    for (size_t i = 0, fetched = 0; i < candidates.size(); ++i) {
+      if ((i + 1) % kBlockRows == 0) workers.check_cancelled();
+      const uint32_t row = candidates[i].row;
+      const VectorStore::Segment& segment = base.segment_of(row);
+      const size_t bytes = std::min(base.row_bytes(segment.element), kBytesAhead);
+      for (; fetched < std::min(i + 2 + kBytesAhead / bytes, candidates.size()); ++fetched) {
+        const uint32_t later = candidates[fetched].row;
+        prefetch_bytes(base.vector(base.segment_of(later), later), bytes);
+      }
+      take(measure(query, base.vector(segment, row), segment.element, row));
+    }
+  }
   // Only the `count` rows that the mask marks. This and the mask must outlive the result.
   Scanner<uint64_t> scanner(const uint64_t* mask, size_t count) const;
 

@@ -165,7 +165,7 @@ void WeightQueries::search(const BlockStore& store, const uint64_t* mask, size_t
     std::vector<double> values(exact.base.n_features());
     exact.queries.read(query, values.data());
     Selection<uint64_t> nearest({k});
-    exact.rerank(values.data(), hits, nearest, workers);
+    exact.rerank(values.data(), hits, workers, [&](Neighbour found) { nearest.offer(found); });
     deliver(query, nearest.finish());
   };
   hashldl::search(block_scanner(store, mask, probes(store.n_bits() / 8)),

@@ -1,4 +1,5 @@
 from collections.abc import Sequence
+from typing import Any
 
 from hashldl._base.types import Array, Codes
 
@@ -21,7 +22,33 @@ def mirror_bytes(data: Array, flipped: int, /) -> Array: ...
 class Searchable:
     def __len__(self) -> int: ...
 
+LARGEST_IN_FRAME: float
+PAIR_BITS: int
+
+class CellModel:
+    def __init__(
+        self,
+        mean: Array,
+        scale: float,
+        centres: Array,
+        components: Array,
+        is_remote: Array,
+        by_product: bool,
+        /,
+    ) -> None: ...
+
+class Cells:
+    n_rows: int
+    def __init__(self, model: CellModel, sizes: Array, radii: Array, words: Array, /) -> None: ...
+    def saved(self) -> tuple[Array, Array, Array]: ...
+    def appended(
+        self, cells: Array, codes: Codes, terms: Array, lengths: Array, n_threads: int, /
+    ) -> Cells: ...
+
 class Contents:
+    n_features: int  # 0 without vectors.
+    vector_type: Any
+    cells: Any
     def __init__(self, n_rows: int = 0, ids: Array | None = None, next_id: int = 0) -> None: ...
     def with_codes(
         self, n_bits: int, by_bytes: bool = False, blocks: Sequence[Codes] = ()
@@ -51,7 +78,14 @@ class Contents:
     def without(self, ids: Array, /) -> Contents: ...
     def compacted(self) -> Contents: ...
     def searchable(self, allowed: Array | None = None) -> Searchable: ...
-    def get_codes(self, ids: Array, /) -> Codes: ...
+    def searchable_where(self, flags: Array, /) -> Searchable: ...
+    def rows_of(self, ids: Array, /) -> Array: ...
+    def read_codes(self, rows: Array, /) -> Codes: ...
+    def read_vectors(self, rows: Array, /) -> Array: ...
+    def ids_only(self) -> Contents: ...
+    def vectors_only(self) -> Contents: ...
+    def with_records(self, n_bits: int, records: Codes, /) -> Contents: ...
+    def with_cells(self, cells: Cells, /) -> Contents: ...
 
 _Weighted = tuple[Array, Array, float]
 
@@ -59,11 +93,38 @@ def nearest_codes(
     index: Searchable, queries: Codes, jaccard: bool, k: int, n_threads: int, /
 ) -> tuple[Array, Array]: ...
 def codes_within(
-    index: Searchable, queries: Codes, jaccard: bool, radius: float, k: int, n_threads: int, /
+    index: Searchable,
+    queries: Codes,
+    jaccard: bool,
+    radius: float,
+    k: int,
+    most: int,
+    n_threads: int,
+    /,
 ) -> tuple[list[Array], list[Array]]: ...
 def nearest_vectors(
     index: Searchable, queries: Array, metric: str, k: int, n_threads: int, /
 ) -> tuple[Array, Array, bool]: ...
+def vectors_within(
+    index: Searchable,
+    queries: Array,
+    metric: str,
+    radius: float,
+    k: int,
+    most: int,
+    n_threads: int,
+    /,
+) -> tuple[list[Array], list[Array]]: ...
+def nearest_in_cells(
+    index: Searchable,
+    queries: Array,
+    metric: str,
+    k: int,
+    effort: tuple[float, float, float, float],
+    fixed_depth: int | None,
+    n_threads: int,
+    /,
+) -> tuple[Array, Array, Array]: ...
 def nearest_rows(
     base: Array, queries: Array, metric: str, k: int, n_threads: int, /
 ) -> tuple[Array, Array, bool]: ...

@@ -79,7 +79,7 @@ TEST_CASE("an index keeps each type of vector, with its id, through removal") {
       }
       CHECK(found == decltype(found){{1, 10}, {4, 20}, {9, 30}, {25, 50}});
       Selection<uint64_t> reranked({9});
-      exact.rerank(query, candidates, reranked, workers);
+      exact.rerank(query, candidates, workers, [&](Neighbour hit) { reranked.offer(hit); });
       CHECK(reranked.finish() == nearest);
     }
   });

@@ -1,18 +1,18 @@
+import io
 import pickle
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
 from sklearn.exceptions import NotFittedError
-from sklearn.neighbors import KNeighborsTransformer
-from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import hashldl
-from hashldl import ITQ, LFH, LSH, SGH, AdditiveHash, NeighborsTransformer, VectorIndex
+from hashldl import ITQ, LFH, LSH, SGH, AdditiveHash, VectorIndex, cli
 from reference import search as reference
 from samples import FEATURE_LAYOUTS
 
@@ -203,7 +203,7 @@ def with_row_2(value):
         (with_row_2(0), "row 2 of X is zero"),
         (with_row_2(1e200), "row 2 of X is too large"),
         (Q[:, :30], "30 features, but the index takes 37"),
-        (pd.DataFrame(Q).add_prefix("x").iloc[:, ::-1], "name or order"),
+        (pd.DataFrame(Q).add_prefix("x").rename(columns={"x3": "y"}), "lacks the column 'x3'"),
     ],
 )
 def test_bad_vectors_are_named_and_change_nothing(bad, message):
@@ -217,8 +217,8 @@ def test_bad_vectors_are_named_and_change_nothing(bad, message):
 
 def test_misuse_is_named(index):
     with pytest.raises(NotFittedError):
-        VectorIndex().add(X)
-    with pytest.raises(ValueError, match="fitting again"):
+        VectorIndex(hasher=LFH()).add(X)
+    with pytest.raises(ValueError, match="refit"):
         index.fit(X)
     with pytest.raises(ValueError, match="id 3 is already"):
         index.add(Q[:1], [3])
@@ -226,10 +226,81 @@ def test_misuse_is_named(index):
         VectorIndex(64, hasher=AdditiveHash(32))
     with pytest.raises(ValueError, match="4,096"):
         VectorIndex(4097)
+    for recall in (0, 1.5, np.nan):
+        with pytest.raises(ValueError, match="recall must be"):
+            index.search(Q, recall=recall)
+    with pytest.raises(ValueError, match="too small to measure"):
+        VectorIndex().add(X * 1e-200)
     assert len(index) == 2000
 
 
+def test_columns_are_matched_by_name_in_any_table(tmp_path, capsys):
+    frame = pd.DataFrame(X[:50, :4], columns=list("abcd"))
+    shuffled = frame.assign(note=1.0)[["d", "note", "b", "a", "c"]]
+    for table in (frame, pa.table(frame)):
+        index = VectorIndex()
+        index.add(table)
+        for queries in (shuffled, pa.table(shuffled), X[:50, :4]):
+            assert_array_equal(index.search(queries, 1)[1].ravel(), np.arange(50))
+    assert index.search(shuffled.iloc[7], 1)[1].tolist() == [[7]]
+
+    index.save(tmp_path / "from python")
+    frame.to_csv(tmp_path / "base.csv", index=False)
+    frame.iloc[:, ::-1].to_csv(tmp_path / "reversed.csv", index=False)
+    assert cli.run(["index", str(tmp_path / "base.csv"), "-o", str(tmp_path / "from file")]) == 0
+    assert_array_equal(
+        hashldl.load(tmp_path / "from file").search(shuffled, 1)[1].ravel(), range(50)
+    )
+    capsys.readouterr()
+    paths = str(tmp_path / "from python"), str(tmp_path / "reversed.csv")
+    assert cli.run(["search", *paths, "-k", "1", "--recall", "1"]) == 0
+    assert pd.read_csv(io.StringIO(capsys.readouterr().out))["id"].tolist() == list(range(50))
+
+
+def test_allow_takes_a_mask(index):
+    mask = np.arange(2000) % 3 == 0
+    index.remove([0, 1, 9])
+    expected = index.search(Q, allow=np.flatnonzero(mask))
+    for same in (mask[index.ids], mask, pd.Series(mask), mask.tolist()):
+        assert_array_equal(index.search(Q, allow=same), expected)
+    with pytest.raises(ValueError, match="each of the 1,997 rows"):
+        index.search(Q, allow=mask[:-1])
+
+
+def test_get_returns_what_was_added(index):
+    precise = Q[:2] + 1e-12
+    assert index.get([5, 0]).dtype == np.float32
+    index.add(precise, [-1, 2**40])
+    assert_array_equal(index.get([2**40, 7, -1]), [precise[1], X[7], precise[0]])
+    index.remove(7)
+    with pytest.raises(KeyError, match="id 7"):
+        index.get([6, 7])
+
+
+@pytest.mark.parametrize("metric", METRICS)
+@pytest.mark.parametrize("cap", [None, 3])
+def test_a_radius_search_is_exact_and_includes_its_boundary(kernel, metric, cap):
+    index = VectorIndex(metric=metric)
+    index.add(X)
+    allowed = np.arange(1, 2000, 2)
+    every, ids = index.search(Q, 1000, allow=allowed)
+    assert_allclose(every, np.sort(distances(Q, X[allowed], metric)), atol=1e-9)
+    for radius in every[:5, 9]:
+        for i, found in enumerate(zip(*index.radius_search(Q, radius, cap, allowed), strict=True)):
+            within = every[i] <= radius
+            assert_array_equal(found, (every[i, within][:cap], ids[i, within][:cap]))
+
+
+def test_a_radius_search_past_the_memory_is_refused(index, monkeypatch):
+    monkeypatch.setattr("hashldl.index.vector.max_hits", lambda: 119_999)
+    with pytest.raises(ValueError, match="over 119,999 results"):
+        index.radius_search(Q, 1e9)
+    assert len(index.radius_search(Q, 1e9, max_results=1999)[1][59]) == 1999
+
+
 def test_empty_cases(index):
+    assert VectorIndex().search(Q, 3)[1].shape == (60, 0)
+    assert VectorIndex().radius_search(Q[:2], 1)[1][1].size == 0
     assert index.search(Q[:0], 3)[1].shape == (0, 3)
     assert index.add(Q[:0]).size == 0
     index.remove(index.ids)
@@ -269,21 +340,3 @@ def test_an_exact_batch_gives_what_single_queries_do(metric, unit):
         alone = index.search(query, 5, len(index))
         assert_array_equal(distances[i], alone[0][0])
         assert_array_equal(ids[i], alone[1][0])
-
-
-@pytest.mark.parametrize("mode", ["distance", "connectivity"])
-@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
-@pytest.mark.parametrize("rerank", [None, 100])
-def test_the_transformer_gives_scikit_learns_graph(mode, metric, rerank, tmp_path):
-    model = NeighborsTransformer(mode=mode, metric=metric, n_bits=40, rerank=rerank, random_state=0)
-    model.fit(X).save(tmp_path / "graph")
-    assert model.transform(X[:0]).shape == (0, len(X))
-    ours = hashldl.load(tmp_path / "graph").transform(X[:200])
-    theirs = KNeighborsTransformer(mode=mode, metric=metric).fit(X).transform(X[:200])
-    assert_array_equal(ours.indices, theirs.indices)
-    assert_allclose(ours.data, theirs.data, atol=1e-5)
-
-
-@parametrize_with_checks([NeighborsTransformer(), NeighborsTransformer(n_bits=8, rerank=100)])
-def test_the_transformer_passes_scikit_learns_checks(estimator, check):
-    check(estimator)

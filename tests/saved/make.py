@@ -54,6 +54,10 @@ def kinds():
         index.add(rows, np.arange(60) * 7)
         index.remove(7)
         yield type(index).__name__, index
+    index = hashldl.VectorIndex(20, random_state=0)
+    index.add(np.random.RandomState(1).randint(0, 4, (4100, 6)))
+    index.add(X[:3])
+    yield "VectorIndex-cells", index
 
 
 if __name__ == "__main__":

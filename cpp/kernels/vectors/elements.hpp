@@ -18,6 +18,24 @@ HASHLDL_INLINE double value_of(uint16_t half) {
   return value * 0x1p112f;
 }
 
+template <class Stored, size_t N>
+HASHLDL_INLINE void widen_run(const Stored* stored, double (&values)[N]) {
+#if defined(HASHLDL_IS_AVX2)
+  // Compilers do not find these instructions, which take half the time.
+  if constexpr (sizeof(Stored) <= 2 && N % 4 == 0) {
+    HASHLDL_UNROLL
+    for (size_t i = 0; i < N; i += 4) {
+      const __m256d four = sizeof(Stored) == 1
+                               ? _mm256_cvtepi32_pd(_mm_cvtepu8_epi32(_mm_loadu_si32(stored + i)))
+                               : _mm256_cvtps_pd(_mm_cvtph_ps(_mm_loadu_si64(stored + i)));
+      std::memcpy(values + i, &four, sizeof four);
+    }
+    return;
+  }
+#endif
+  for (size_t i = 0; i < N; ++i) values[i] = value_of(stored[i]);
+}
+
 // Returns visit(value), for a value of the type that holds such elements.
 template <class Visit>
 HASHLDL_INLINE auto with_element(Element element, const Visit& visit) {

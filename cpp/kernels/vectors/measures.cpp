@@ -22,7 +22,9 @@ HASHLDL_INLINE double sum_over(const double* query, const Stored* vector, size_t
   }
   double sums[Sums] = {};
   for (size_t j = 0; j + Sums <= n; j += Sums) {
-    for (size_t i = 0; i < Sums; ++i) sums[i] += term(query[j + i], value_of(vector[j + i]));
+    double values[Sums];
+    widen_run(vector + j, values);
+    for (size_t i = 0; i < Sums; ++i) sums[i] += term(query[j + i], values[i]);
   }
   if (n % Sums) {
     // A ragged end would push the sums out of their registers, so it overlaps what came before.

@@ -65,6 +65,11 @@ def check_memory(n_bytes: int, what: str) -> None:
         )
 
 
+def max_hits() -> int:
+    """Return how many results of a radius search fit in memory, while found and then returned."""
+    return _machine_memory() // 48
+
+
 def check_result_size(n_rows: int, width: int, item_bytes: int) -> None:
     """Refuse a result of `n_rows` x `width` values that is past the limit, or cannot be held."""
     if n_rows * width * item_bytes > _SMALL_BYTES:

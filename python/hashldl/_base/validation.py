@@ -63,7 +63,9 @@ def check_choice(name: str, value: Any, choices: Collection[str]) -> str:
 
 
 def column_names(X: MatrixLike) -> list[str] | None:
-    names = list(getattr(X, "columns", ()))
+    # An Arrow table's `columns` are its data.
+    is_arrow = hasattr(type(X), "column_names")
+    names = list(X.column_names if is_arrow else getattr(X, "columns", ()))
     return names if names and all(isinstance(name, str) for name in names) else None
 
 

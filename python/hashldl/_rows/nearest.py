@@ -1,7 +1,8 @@
 """Exact search among plain vectors, of any type, layout and units."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,6 +12,10 @@ from hashldl._base.types import Array
 
 # Values within 2 to this power of 1 have squares that float64 holds with room to spare.
 _SAFE_EXPONENT = 256
+# A k-d tree beats the scan once there are this many rows for each of 2^dimensions corners, counting
+# the dimensions that the rows really spread in.
+_TREE_ROWS_PER_CORNER, _MAX_TREE_FEATURES = 64, 16
+_TREE_RANGE = 1e-100, 1e100
 
 
 class Nearest(NamedTuple):
@@ -23,6 +28,12 @@ class Nearest(NamedTuple):
 
 def lengths_of(X: Array) -> Array:
     return np.sqrt(np.einsum("ij,ij->i", X, X, dtype=np.float64, casting="unsafe"))
+
+
+def equal_rows(X: Array) -> _core.Groups:
+    """Group the rows of a float matrix that have the same bits."""
+    in_words = X.shape[1] * X.itemsize % 8 == 0
+    return _core.Groups(np.ascontiguousarray(X, None if in_words else float).view(np.uint64))
 
 
 def _unsafe_exponent(X: Array) -> int:
@@ -89,3 +100,39 @@ def nearest_rows(base: Array, queries: Array, k: int, metric: str, n_threads: in
         with np.errstate(over="ignore"):
             np.ldexp(nearest.distances, power, out=nearest.distances)
     return nearest
+
+
+def _suits_tree(rows: Array) -> bool:
+    """The tree squares distances as they are, which must not overflow or vanish."""
+    return bool(_TREE_RANGE[0] < float(np.abs(rows).max(initial=0)) < _TREE_RANGE[1])
+
+
+def tree_is_quicker(rows: Array, metric: str) -> bool:
+    is_narrow = metric == "euclidean" and rows.shape[1] <= _MAX_TREE_FEATURES
+    if not (is_narrow and len(rows) >= 8 * _TREE_ROWS_PER_CORNER and _suits_tree(rows)):
+        return False
+    # The dimensions show in how much farther some rows' 32nd neighbours are than their 8th.
+    distances = nearest_rows(rows, rows[:: max(1, len(rows) // 31)], 33, metric, 1).distances
+    ratio = np.median(distances[:, -1] / distances[:, len(distances.T) // 4].clip(1e-200))
+    dimensions = min(np.log(4) / np.log(max(ratio, 1.01)), rows.shape[1])
+    return bool(len(rows) >= _TREE_ROWS_PER_CORNER * 2**dimensions)
+
+
+class ExactSearch:
+    """Searches fixed rows, through a k-d tree if that is the quicker. A tree orders ties freely."""
+
+    def __init__(self, rows: Array, metric: str = "euclidean") -> None:
+        self.rows, self.metric = rows, metric
+
+    @cached_property
+    def _tree(self) -> Any:
+        if not tree_is_quicker(self.rows, self.metric):
+            return None
+        from scipy.spatial import KDTree
+
+        return KDTree(self.rows, balanced_tree=False)
+
+    def __call__(self, queries: Array, k: int, n_threads: int) -> tuple[Array, Array]:
+        if self._tree is not None and _suits_tree(queries):
+            return self._tree.query(queries, range(1, k + 1), workers=n_threads)
+        return nearest_rows(self.rows, queries, k, self.metric, n_threads)[:2]

@@ -61,6 +61,7 @@ PARAMETERS: dict[str, Kind] = {
     "objective": Scalar("kl", "intersection"),
     "orthogonal": TRUTH,
     "random_state": SEED,
+    "recall": Scalar(int, float, within=(5e-324, 1)),
     "rerank": Maybe(Scalar(int, within=(0, LARGEST))),
     "rho": NUMBER,
     "solver": Scalar("bfgs", "iis"),
@@ -321,12 +322,9 @@ PREDICTORS = [
     ),
 ]
 
-# The core checks the blocks' number and planes against the rows and bits.
 INDEX_ROWS = Fields(
     {
-        "n_bits": Scalar(int, within=(1, _core.MAX_BITS)),
         "n_rows": Scalar(int, within=(0, _core.MAX_ROWS), counts="rows"),
-        "blocks": ListOf(Numbers("uint64", "_", "_", "8")),
         "ids": Maybe(Numbers("int64", "rows")),
         "next_id": Scalar(int, within=(0, 2**63)),
     },
@@ -334,55 +332,107 @@ INDEX_ROWS = Fields(
         rows["ids"] is not None or rows["next_id"] >= rows["n_rows"], "next_id is already in use"
     ),
 )
+# The core checks the blocks' number and planes against the rows and bits.
+BLOCKS = ListOf(Numbers("uint64", "_", "_", "8"))
+HAMMING_INDEX = Record(
+    "HammingIndex", metric=Scalar("hamming", "jaccard"), rows=INDEX_ROWS, n_bits=BITS, blocks=BLOCKS
+)
+
+ANY_HASHER = OneOf("class", {hasher.name: hasher for hasher in HASHERS})
+BIAS_BITS = Scalar(int, within=(4, 8), counts="bits of bias")
+SCORER = Record(
+    "index.scoring.Scorer",
+    codebook=CODEBOOK,
+    by_product=BOOLEAN,
+    bias_bits=BIAS_BITS,
+    mix=singles("3"),
+    levels=Numbers("float32", "256", within=(-np.inf, np.inf)),
+    max_error=Maybe(Scalar(float)),
+)
+RUNGS = Numbers("float64", "rungs", within=(0, LARGEST))
+LEARNED_CELLS = Record(
+    "index.growth.LearnedCells",
+    lambda _, sizes: require(1 <= sizes["rungs"] <= 8, "the calibration has the wrong length"),
+    coder=Record(
+        "index.cell_coder.CellCoder",
+        **centring("features"),
+        centres=singles("cells", "features"),
+        is_remote=Numbers("bool", "cells"),
+        hasher=ANY_HASHER,
+        on_offsets=BOOLEAN,
+        order=Numbers("int64", "bits", within=(0, "bits")),
+        components=singles("bits", "features"),
+        by_product=BOOLEAN,
+    ),
+    calibration=Record(
+        "index.calibration.Calibration",
+        misses=RUNGS,
+        costs=RUNGS,
+        high_costs=RUNGS,
+        strange=Scalar(float),
+    ),
+    n_learned_from=Scalar(int, within=(1, _core.MAX_ROWS)),
+    first_cost=Scalar(float, within=(0, LARGEST)),
+    n_unchecked=Scalar(int, within=(0, LARGEST)),
+)
 
 
 def _vector_index_agrees(index: dict[str, Any], sizes: Sizes) -> None:
-    hasher, scorer, vectors = index["hasher"], index["scorer"], index["vectors"]
-    record_bits = 8 * -(-(hasher.n_bits + index["bias_bits"]) // 8)
-    require(index["rows"]["n_bits"] == record_bits, "the rows do not fit the hasher's n_bits")
-    if scorer is None:
-        require(sizes["rows"] == 0 and vectors is None, "an unfitted index has rows")
+    scan, cells, vectors = index["scan"], index["cells"], index["vectors"]
+    if index["n_features"] is None:
+        require(sizes["rows"] == 0 and not (scan or cells or vectors), "the rows have no width")
         return
-    require(hasattr(hasher, "n_features_in_"), "the hasher is not fitted")
-    require(hasher.n_bits == sizes["bits"], "the hasher's n_bits has changed since its fit")
-    require(scorer.by_product == (index["metric"] == "inner_product"), "the metrics differ")
-    require(index["keep_vectors"] == (vectors is not None), "keep_vectors belies the vectors")
-    require(vectors is None or sum(map(len, vectors)) == sizes["rows"], "rows and vectors differ")
+    has_vectors = index["keep_vectors"] or not scan
+    require(has_vectors == (vectors is not None), "keep_vectors belies the vectors")
+    require(not cells or (index["keep_vectors"] and not scan), "it has the wrong kind of codes")
+    if scan or cells:
+        coder = scan["scorer"] if scan else cells["learned"].coder
+        hasher = index["hasher"] if scan else coder.hasher
+        require(hasattr(hasher, "n_features_in_"), "the hasher is not fitted")
+        require(hasher.n_bits == sizes["bits"], "the hasher's n_bits has changed since its fit")
+        require(coder.by_product == (index["metric"] == "inner_product"), "the metrics differ")
 
 
-BIAS_BITS = Scalar(int, within=(4, 8), counts="bits of bias")
-HAMMING_INDEX = Record("HammingIndex", metric=Scalar("hamming", "jaccard"), rows=INDEX_ROWS)
 VECTOR_INDEX = Record(
     "VectorIndex",
     _vector_index_agrees,
     metric=Scalar("euclidean", "cosine", "inner_product"),
-    hasher=OneOf("class", {hasher.name: hasher for hasher in HASHERS}),
+    n_features=Maybe(Scalar(int, within=(1, MAX_FEATURES), counts="features")),
+    feature_names=Maybe(ListOf(Scalar(str), "features")),
+    hasher=ANY_HASHER,
     bias_bits=BIAS_BITS,
     refits=BOOLEAN,
     keep_vectors=BOOLEAN,
     random_state=SEED,
-    scorer=Maybe(
-        Record(
-            "index.scoring.Scorer",
-            codebook=CODEBOOK,
-            by_product=BOOLEAN,
-            bias_bits=BIAS_BITS,
-            mix=singles("3"),
-            levels=Numbers("float32", "256", within=(-np.inf, np.inf)),
-        )
-    ),
-    feature_names=Maybe(ListOf(Scalar(str), "features")),
     rows=INDEX_ROWS,
     vectors=Maybe(ListOf(Numbers("uint8 float16 float32 float64", "_", "features"))),
+    scan=Maybe(Fields({"scorer": SCORER, "blocks": BLOCKS})),
+    cells=Maybe(
+        Fields(
+            {
+                "learned": LEARNED_CELLS,
+                "sizes": Numbers("uint32", "cells"),
+                "radii": Numbers("float32", "cells", within=(0, LARGEST)),
+                "words": Numbers("uint64", "_"),
+            }
+        )
+    ),
 )
 TRANSFORMER = model(
     "NeighborsTransformer",
-    "n_neighbors mode metric n_bits rerank random_state n_jobs",
+    "n_neighbors mode metric recall n_bits rerank random_state n_jobs",
     lambda fitted, sizes: require(
-        (fitted["rows_"] is None) != (fitted["index_"] is None), "it needs either rows_ or index_"
+        (fitted["exact_"] is None) != (fitted["index_"] is None), "it needs either exact_ or index_"
     ),
     n_samples_fit_=Scalar(int, within=(1, _core.MAX_ROWS), counts="rows"),
-    rows_=Maybe(Numbers("float32 float64", "rows", "features"), vanishes=True),
+    exact_=Maybe(
+        Record(
+            "index.transformer.ExactRows",
+            rows=Numbers("float32 float64", "rows", "features"),
+            metric=PARAMETERS["metric"],
+        ),
+        vanishes=True,
+    ),
     index_=Maybe(VECTOR_INDEX, vanishes=True),
 )
 

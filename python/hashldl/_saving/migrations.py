@@ -46,6 +46,15 @@ def _complete_predictor(name: str, fitted: dict[str, Any], arrays: Arrays) -> No
         fitted["log_prior_"] = set_aside(np.log(arrays[fitted["mean_"]["array"]] + 1e-9))
 
 
+def _split_vector_index(index: dict[str, Any]) -> None:
+    """Format 1 had no cells: a fitted index always scanned all its codes."""
+    scorer, blocks = index.pop("scorer"), index["rows"].pop("blocks")
+    del index["rows"]["n_bits"]
+    index["n_features"] = scorer and index["hasher"]["fitted"]["n_features_in_"]
+    index["scan"] = scorer and {"scorer": scorer | {"max_error": None}, "blocks": blocks}
+    index["cells"] = None
+
+
 def _object_from_1(node: Any, arrays: Arrays, strays: dict[str, Any]) -> dict[str, Any]:
     """Return an object's fields, and move the attributes that users gave it to `strays`."""
     name, fitted = node["class"], node["state"].get("fitted", {}).get("dict", {})
@@ -63,12 +72,19 @@ def _object_from_1(node: Any, arrays: Arrays, strays: dict[str, Any]) -> dict[st
         _complete_predictor(name, state["fitted"], arrays)
     if name == "VectorIndex":
         state["hasher"]["class"] = node["state"]["hasher"]["class"]
+        _split_vector_index(state)
+    if name == "HammingIndex":
+        state |= {key: state["rows"].pop(key) for key in ("n_bits", "blocks")}
+    if name == "NeighborsTransformer":
+        state["parameters"]["recall"] = 0.99
+        if rows := state["fitted"].pop("rows_", None):
+            state["fitted"]["exact_"] = {"rows": rows, "metric": state["parameters"]["metric"]}
     if fitted and name in ("DBCHash", "DBCLDL"):
         planes = state["fitted"]["hyperplanes_"]
         planes["kind"] = "reduced" if "reduction" in planes else "direct"
     if "fitted" in state:
         unset = ["feature_names_in_"]
-        unset += ["rows_", "index_"] if name == "NeighborsTransformer" else []
+        unset += ["exact_", "index_"] if name == "NeighborsTransformer" else []
         state["fitted"] = dict.fromkeys(unset) | state["fitted"] if fitted else None
     return state
 
@@ -100,12 +116,21 @@ def _annotation_from_1(node: Any, arrays: Arrays) -> Any:
     return node
 
 
+def _names_in(annotations: dict[str, Any], n_features: int | None) -> list[str] | None:
+    """Format 1's command line kept an index's column names among the annotations."""
+    names = annotations.get("columns")
+    fits = isinstance(names, list) and len(names) == n_features
+    return names if fits and all(isinstance(name, str) for name in names or ()) else None
+
+
 def _from_1(description: Any, arrays: Arrays) -> Any:
     """Format 1 named the class of every nested object, and tagged every dict."""
     strays: dict[str, Any] = {}
     fields = _object_from_1(description, arrays, strays)
     annotations = _annotation_from_1(description.get("annotations", {"dict": {}}), arrays)
     annotations["dict"] = strays | annotations["dict"]
+    if description["class"] == "VectorIndex" and fields["feature_names"] is None:
+        fields["feature_names"] = _names_in(annotations["dict"], fields["n_features"])
     return {"class": description["class"], **fields, "annotations": annotations}
 
 

@@ -96,6 +96,8 @@ def index(
             )
             # A copy would hold a mapped file in memory; of other input, it narrows the type.
             built.fit(X, n_jobs=jobs).add(X, ids, n_jobs=jobs, copy=not isinstance(X, np.memmap))
+            if len(file.feature_names or ()) == built.n_features:
+                built.feature_names = list(annotations.pop("columns"))
     built.annotations = annotations
     built.save(output)
     print_facts(

@@ -10,6 +10,11 @@ from hashldl.cli.console import print_facts, progress
 from hashldl.cli.options import AsJson, FileOptions
 
 
+def columns_of(index: Any) -> list[str] | None:
+    """Return the columns that an index was made from. One of them may hold a whole vector."""
+    return getattr(index, "feature_names", None) or index.annotations.get("columns")
+
+
 def facts_of(saved: Any) -> dict[str, Any]:
     """Describe a model, hasher or index."""
     facts: dict[str, Any] = {"class": type(saved).__name__}
@@ -19,7 +24,7 @@ def facts_of(saved: Any) -> dict[str, Any]:
             "bits": saved.n_bits,
             "metric": saved.metric,
             "features": getattr(saved, "n_features", None),
-            "feature_names": saved.annotations.get("columns"),
+            "feature_names": columns_of(saved),
             "ids": "text" if "id_offsets" in saved.annotations else "integers",
         }
 

@@ -7,6 +7,7 @@ from typer import Argument, Option
 
 import hashldl
 from hashldl.cli.console import check_output, print_facts, progress, rows_of
+from hashldl.cli.info import columns_of
 from hashldl.cli.options import FileOptions, Jobs, Rows, RowsAsJson, dense_if_needed, limit_threads
 
 _HEADER = ["query", "rank", "id", "distance"]
@@ -17,6 +18,10 @@ def search(
     queries: Annotated[str, Argument(metavar="QUERIES", help="Vectors or codes, as indexed.")],
     *,
     k: Annotated[int, Option("-k", metavar="N", help="Neighbours for each query.")] = 10,
+    recall: Annotated[
+        float | None,
+        Option(metavar="R", help="The share of true neighbours to find: 0.99, or 1 to be exact."),
+    ] = None,
     rerank: Annotated[
         int | None,
         Option(metavar="N", help="Candidates to rank by exact distance; 0 uses the codes alone."),
@@ -36,7 +41,7 @@ def search(
     \b
     Examples:
       hashldl search items.hldl queries.npy -k 10
-      hashldl search items.hldl sift-128-euclidean.hdf5 --rerank 200 -o hits.parquet
+      hashldl search items.hldl sift-128-euclidean.hdf5 --recall 0.95 -o hits.parquet
     """
     import numpy as np
 
@@ -53,11 +58,14 @@ def search(
         kind = type(index).__name__
         raise ValueError(f"{index_file} holds a {kind}, not an index from 'hashldl index'")
     holds_codes = isinstance(index, hashldl.HammingIndex)
-    if rerank is not None and holds_codes:
-        raise ValueError(f"--rerank needs an index of vectors, but {index_file} holds codes")
+    given = {"recall": recall, "rerank": rerank}
+    options: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
+    if options and holds_codes:
+        raise ValueError(
+            f"--{min(options)} needs an index of vectors, but {index_file} holds codes"
+        )
     if codes and not holds_codes:
         raise ValueError(f"--codes needs an index of codes, but {index_file} holds vectors")
-    options: dict[str, Any] = {} if rerank is None else {"rerank": rerank}
     of_codes: dict[str, Any] = {}
     if holds_codes:
         usual = index.annotations.get("codes")
@@ -70,7 +78,7 @@ def search(
     names = ItemNames(index.annotations)
     rows = file_options.open(
         queries,
-        names=index.annotations.get("columns"),
+        names=columns_of(index),
         n_features=getattr(index, "n_features", None),
         usual_id=index.annotations.get("id_column"),
         queries=True,

@@ -3,11 +3,12 @@
 from typing import Any, Literal, Self
 
 from hashldl import _core
+from hashldl._base.limits import max_hits
 from hashldl._base.threads import thread_count
 from hashldl._base.types import Array, Codes, MatrixLike
 from hashldl._base.validation import check_choice, check_integer, check_n_bits, check_number
 from hashldl.codes import check_codes
-from hashldl.index.base import Index, check_ids, loaded_rows, saved_rows
+from hashldl.index.base import Index, check_cap, check_ids, saved_ids
 
 
 class HammingIndex(Index):
@@ -60,15 +61,17 @@ class HammingIndex(Index):
         codes = check_codes(codes, self._n_bits)
         given = None if ids is None else check_ids(ids)
         n_threads = thread_count(n_jobs)
-        with self._lock:
-            self._contents, new_ids = self._contents.added(codes, given, n_threads)
+        with self._changing:
+            contents, new_ids = self._contents.added(codes, given, n_threads)
+            self._publish(contents)
         return new_ids
 
     def get(self, ids: MatrixLike) -> Codes:
         """Return the codes that have these ids. An id that is not there raises KeyError."""
         ids = check_ids(ids)
         with self._lock:
-            return self._contents.get_codes(ids)
+            contents, rows = self._contents, self._contents.rows_of(ids)
+        return contents.read_codes(rows)
 
     def search(
         self,
@@ -83,7 +86,7 @@ class HammingIndex(Index):
         ----------
         queries : uint64 array of shape (n_queries, n_words)
         k : int
-        allow : ids, optional
+        allow : ids, or a boolean for each of `ids`, optional
             Return only these. Ids that are not in the index are ignored.
         n_jobs : int, optional
             Threads. None uses all the cores that the process may use, where that gains.
@@ -118,13 +121,13 @@ class HammingIndex(Index):
         -------
         distances, ids : lists with one array for each query
         """
-        cap = _core.MAX_ROWS if max_results is None else check_integer("max_results", max_results)
         return _core.codes_within(
             self._searchable(allow),
             check_codes(queries, self._n_bits, "queries"),
             self._jaccard,
             check_number("radius", radius, allow_zero=True),
-            min(cap, _core.MAX_ROWS),
+            check_cap(max_results),
+            max_hits(),
             thread_count(n_jobs),
         )
 
@@ -136,10 +139,13 @@ class HammingIndex(Index):
         return f"<HammingIndex of {len(self):,} codes: n_bits={self._n_bits}, {self.metric}>"
 
     def saved_state(self) -> dict[str, Any]:
-        return {"metric": self.metric, "rows": saved_rows(self._contents.compacted(), self._n_bits)}
+        contents = self._contents.compacted()
+        codes = {"n_bits": self._n_bits, "blocks": contents.blocks()}
+        return {"metric": self.metric, "rows": saved_ids(contents), **codes}
 
     @classmethod
     def from_saved_state(cls, state: dict[str, Any]) -> Self:
-        index = cls(state["rows"]["n_bits"], state["metric"])
-        index._contents = loaded_rows(state["rows"], by_bytes=False)
+        index = cls(state["n_bits"], state["metric"])
+        ids = _core.Contents(**state["rows"])
+        index._contents = ids.with_codes(state["n_bits"], blocks=state["blocks"])
         return index

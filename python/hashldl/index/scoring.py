@@ -10,18 +10,18 @@ from typing import Self
 
 import numpy as np
 
+from hashldl import _core
 from hashldl._base.matrices import row_slices
 from hashldl._base.threads import for_each, one_blas_thread
 from hashldl._base.types import Array, Codes
 from hashldl._linalg.centring import find_centring
-from hashldl._rows.nearest import nearest_rows
+from hashldl._rows.nearest import lengths_of, nearest_rows
 from hashldl._rows.training_set import TrainingSet
 from hashldl._saving.storage import Storable
 from hashldl.codes import n_words
 from hashldl.hashing.base import Hasher
 from hashldl.hashing.codebook import Codebook, without_outliers
 from hashldl.hashing.hyperplanes import Hyperplanes
-from hashldl.index.vector_input import MAX_MAGNITUDE
 
 _TUNING_QUERIES, _TUNING_K, _TUNING_DEPTH = 600, 10, 80
 _FAR_LEVELS = 48  # Of 256, for biases above any in training.
@@ -118,12 +118,20 @@ def _levels(biases: Array, count: int) -> Array:
 class Scorer(Storable):
     """Turns codes into stored records, queries into weights, and scores into distances.
 
-    `by_product` means negated inner products; otherwise distances are Euclidean.
+    `by_product` means negated inner products; otherwise distances are Euclidean. A row whose
+    squared error is above `max_error` is unlike those that the codes were learned from.
     """
 
     def __init__(
-        self, codebook: Codebook, by_product: bool, bias_bits: int, mix: Array, levels: Array
+        self,
+        codebook: Codebook,
+        by_product: bool,
+        bias_bits: int,
+        mix: Array,
+        levels: Array,
+        max_error: float | None,
     ) -> None:
+        self.max_error = max_error
         self.codebook, self.by_product, self.mix, self.levels = codebook, by_product, mix, levels
         self.bias_bits, self.record_bits = bias_bits, record_bits(codebook.n_bits, bias_bits)
         step = self._step = 256 >> bias_bits
@@ -146,18 +154,20 @@ class Scorer(Storable):
         centring = (
             codebook.centring if codebook else find_centring(TrainingSet(X), n_threads).uniform()
         )
-        if centring.scale[0] > MAX_MAGNITUDE:
-            raise ValueError("the rows of X are too small to measure; scale them up")
         Z = centring.centred(X)
         with one_blas_thread():
             codebook = codebook or Codebook.fitted(centring, codes, hasher.n_bits, Z, n_threads)
             rebuilt = codebook.reconstruct(codes)
             terms = _bias_terms(codebook, by_product, Z, rebuilt).astype(np.float32)
             mix = _best_mix(codebook, by_product, Z, rebuilt, terms, n_threads)
-        return cls(codebook, by_product, bias_bits, mix, _levels(mix @ terms, 1 << bias_bits))
+        errors = _dots(Z - rebuilt, Z - rebuilt)
+        max_error = float(2 * np.quantile(errors, 0.95) + 1e-3 * _dots(Z, Z).mean())
+        levels = _levels(mix @ terms, 1 << bias_bits)
+        return cls(codebook, by_product, bias_bits, mix, levels, max_error)
 
-    def records(self, X: Array, codes: Codes, n_threads: int) -> Codes:
-        """Return each code followed by its bias, as words."""
+    def records(self, X: Array, codes: Codes, n_threads: int) -> tuple[Codes, int]:
+        """Return each code followed by its bias, as words, and how many rows the codes fit ill."""
+        misfits = np.zeros(len(X), bool)
         records = np.zeros((len(X), n_words(self.record_bits)), np.uint64)
         records[:, : codes.shape[1]] = codes
         last_bytes = records.view(np.uint8)[:, self.record_bits // 8 - 1]
@@ -169,6 +179,7 @@ class Scorer(Storable):
             )
             with np.errstate(over="ignore", invalid="ignore"):  # Such rows get the last level.
                 biases = self.mix @ _bias_terms(self.codebook, self.by_product, Z, rebuilt)
+                misfits[rows] = _dots(Z - rebuilt, Z - rebuilt) > (self.max_error or np.inf)
             last_bytes[rows] |= (self._step * self._boundaries.searchsorted(biases)).astype(
                 np.uint8
             )
@@ -176,13 +187,24 @@ class Scorer(Storable):
         for_each(
             set_biases, row_slices(len(X), X.shape[1] + self.codebook.n_bits, 1 << 18), n_threads
         )
-        return records
+        return records, int(misfits.sum())
 
-    def weighted(self, Q: Array, n_threads: int) -> tuple[Array, Array, float]:
-        """Return the queries as the core scores them. For products, they have length 1."""
-        return self._weights.project(Q, n_threads), self.levels, self._usual_bias
+    def search(
+        self, rows: _core.Searchable, Q: Array, metric: str, k: int, depth: int, n_threads: int
+    ) -> tuple[Array, Array]:
+        """Score every code, and measure the best `depth` rows. For cosine, Q has length 1."""
+        lengths = lengths_of(Q).clip(1e-300)[:, None] if self.by_product else None
+        coded = Q if lengths is None else Q / lengths
+        weighted = self._weights.project(coded, n_threads), self.levels, self._usual_bias
+        if depth:
+            return _core.best_reranked(rows, weighted, Q, metric, k, depth, n_threads)
+        scores, ids = _core.best_scores(rows, weighted, k, n_threads)
+        distances = self._distances(coded, scores)
+        if lengths is not None:
+            return distances * lengths, ids
+        return distances**2 / 2 if metric == "cosine" else distances, ids
 
-    def distances(self, Q: Array, scores: Array) -> Array:
+    def _distances(self, Q: Array, scores: Array) -> Array:
         """Add to the scores what all rows share, and return to the user's units."""
         mean, offset = self.codebook.centring.mean, self.codebook.offset
         if self.by_product:

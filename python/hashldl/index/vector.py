@@ -1,42 +1,60 @@
-"""Search among vectors, through their binary codes."""
+"""Search among vectors, with the recall that the user asks for."""
 
 import copy as copying
 from bisect import bisect_left
+from dataclasses import replace
+from functools import partial
+from numbers import Real
 from typing import Any, Literal, Self
 
 import numpy as np
-from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 
 from hashldl import _core
-from hashldl._base.estimator import generator
-from hashldl._base.matrices import as_floats, row_slices
+from hashldl._base.limits import max_hits
+from hashldl._base.matrices import as_floats
 from hashldl._base.threads import thread_count
-from hashldl._base.types import Array, Codes, MatrixLike, Seed
+from hashldl._base.types import Array, MatrixLike, Seed
 from hashldl._base.validation import check_choice, check_integer, check_number, column_names
-from hashldl._rows.nearest import lengths_of
 from hashldl.hashing.additive import AdditiveHash
 from hashldl.hashing.base import Hasher
 from hashldl.hashing.codebook import MAX_CODEBOOK_BITS
-from hashldl.index.base import Index, check_ids, loaded_rows, saved_rows
-from hashldl.index.scoring import Scorer, record_bits
-from hashldl.index.vector_input import can_share, check_vectors, narrowest
+from hashldl.index.base import Index, check_cap, check_ids, saved_ids
+from hashldl.index.growth import ROWS_FOR_CELLS, LearnedCells
+from hashldl.index.recipe import Recipe
+from hashldl.index.scoring import Scorer
+from hashldl.index.vector_input import (
+    as_coded,
+    can_share,
+    check_measurable,
+    check_vectors,
+    narrowest,
+    with_columns,
+)
 
 Metric = Literal["euclidean", "cosine", "inner_product"]
 
+Learned = Scorer | LearnedCells | None
+
+DEFAULT_RECALL = 0.99
 _DEFAULT_BITS = 256
-_TRAINING_ROWS, _TUNING_ROWS = 32_768, 16_384
+# Codes that are never learned again wait for more rows than `fit` insists on.
+_FEWEST_ROWS_PER_BIT, _ROWS_FOR_FINAL_CODES = 4, 8192
+# Learning cells costs about as much as this many exact queries, of which a call adds a few dozen.
+_QUERIES_PER_LEARNING, _QUERIES_PER_CALL = 20_000, 25
 
 
-def _fitted_copy(hasher: Hasher, X: Array, y: Any, defaults: dict[str, Any]) -> Hasher:
-    """Fit a clone, with `defaults` standing in for those of its parameters that are None."""
-    unset = {name: None for name in defaults if getattr(hasher, name, 0) is None}
-    fitted = clone(hasher).set_params(**{name: defaults[name] for name in unset}).fit(X, y)
-    return fitted.set_params(**unset)
+def check_recall(recall: float) -> float:
+    if check_number("recall", recall) > 1:
+        raise ValueError(f"recall must be at most 1, not {recall}")
+    return float(recall)
 
 
 class VectorIndex(Index):
-    """Nearest-neighbour search among vectors: scan their codes, then rerank the best exactly.
+    """Nearest-neighbour search among vectors, at the recall that you ask for.
+
+    A small index is exact. A larger one sorts its rows into cells and learns binary codes for them,
+    and learns those again as it grows or its rows drift.
 
     Results are ordered by distance, then by order of insertion. Any number of threads may search
     while others add or remove.
@@ -51,20 +69,20 @@ class VectorIndex(Index):
         negated, so that less is always nearer.
     hasher : a hashldl hasher, optional
         By default `AdditiveHash`, which finds the most neighbours. It is copied, and fitted
-        unless it already is.
+        unless it already is. A supervised one needs `fit`.
     keep_vectors : bool
-        Keep the vectors for reranking. Without them the index holds only codes, and distances
-        are estimates.
+        Keep the vectors. Without them the index holds only codes, once it has had enough rows to
+        learn them from. Distances are then estimates, and no recall is promised.
     bias_bits : int
-        The bits, 4 to 8, that each vector takes beside its code; the total is rounded up to whole
-        bytes. Fewer than 8 pay only on very short codes, for vectors of like length.
+        The bits, 4 to 8, that a vector which is not kept takes beside its code; the total is
+        rounded up to whole bytes. Fewer than 8 pay only on very short codes.
     random_state : int, RandomState or None
 
     Examples
     --------
     >>> from hashldl import VectorIndex, datasets
     >>> X, _ = datasets.load("digits")
-    >>> index = VectorIndex(n_bits=64, random_state=0).fit(X)
+    >>> index = VectorIndex()
     >>> ids = index.add(X)
     >>> distances, ids = index.search(X[:1], k=3)
     >>> ids, distances.round(1)
@@ -88,14 +106,22 @@ class VectorIndex(Index):
         elif n_bits not in (None, hasher.n_bits):
             raise ValueError(f"n_bits is {n_bits}, but the hasher's is {hasher.n_bits}")
         self._n_bits = check_integer("n_bits", hasher.n_bits, 1, MAX_CODEBOOK_BITS)
-        self._bias_bits = check_integer("bias_bits", bias_bits, 4, 8)
         self._metric = check_choice("metric", metric, ("euclidean", "cosine", "inner_product"))
-        self._hasher, self._refits = copying.copy(hasher), not hasattr(hasher, "n_features_in_")
-        self._keep_vectors, self._random_state = bool(keep_vectors), random_state
-        self._scorer: Scorer | None = None
-        self._feature_names: list[str] | None = None
-        self._record_bits = record_bits(self._n_bits, bias_bits)
-        super().__init__(_core.Contents().with_codes(self._record_bits, by_bytes=True))
+        self._keep_vectors = bool(keep_vectors)
+        self._recipe = Recipe(
+            metric=metric,
+            hasher=copying.copy(hasher),
+            refits=not hasattr(hasher, "n_features_in_"),
+            keep_vectors=self._keep_vectors,
+            bias_bits=check_integer("bias_bits", bias_bits, 4, 8),
+            random_state=random_state,
+        )
+        self._n_features: int | None = None
+        self.feature_names: list[str] | None = None
+        """The columns' names, from the first table given. Later tables are matched to them."""
+        self._codes: Learned = None
+        self._n_exact_queries = 0
+        super().__init__(_core.Contents())
 
     @property
     def n_bits(self) -> int:
@@ -108,61 +134,78 @@ class VectorIndex(Index):
         return self._metric
 
     @property
-    def n_features(self) -> int:
-        """The width of the vectors, once fitted."""
-        return len(self._fitted().codebook.offset)
-
-    def _fitted(self) -> Scorer:
-        if self._scorer is None:
-            raise NotFittedError("this VectorIndex is not fitted yet; call fit first")
-        return self._scorer
+    def n_features(self) -> int | None:
+        """The width of the vectors, once some have been given."""
+        return self._n_features
 
     def _checked(self, X: MatrixLike) -> Array:
-        names = column_names(X)
-        X = check_vectors(X, self._metric)
-        if X.shape[1] != self.n_features:
-            raise ValueError(f"X has {X.shape[1]} features, but the index takes {self.n_features}")
-        if names and self._feature_names and names != self._feature_names:
-            raise ValueError("the columns of X differ, in name or order, from those given to fit")
+        X = check_vectors(with_columns(X, self.feature_names), self._metric)
+        if self._n_features not in (None, X.shape[1]):
+            raise ValueError(f"X has {X.shape[1]} features, but the index takes {self._n_features}")
         return X
 
-    def _as_coded(self, X: Array) -> Array:
-        """Cosine is Euclidean distance between unit vectors."""
-        return X / lengths_of(X)[:, None] if self._metric == "cosine" else X
+    def _adopt(self, contents: _core.Contents, codes: Learned, recipe: Recipe) -> None:
+        with self._lock:
+            self._contents, self._codes, self._recipe = contents, codes, recipe
 
     def fit(self, X: MatrixLike, y: Any = None, n_jobs: int | None = None) -> Self:
-        """Learn the codes from a sample of the rows of X. This adds none of them.
+        """Learn codes from a sample of the rows of X, before any are added. This adds none of them.
 
-        `y` is for a supervised hasher.
+        It is needed only for a supervised hasher, which takes `y`, or to choose the rows that an
+        index without vectors learns from.
         """
-        self._require_empty()
-        random, n_threads = generator(self._random_state), thread_count(n_jobs)
         names, X = column_names(X), check_vectors(X, self._metric)
+        check_measurable(X)
+        self._recipe.check_width(X.shape[1])
         if len(X) == 0:
             raise ValueError("fit needs at least one row")
         if y is not None and len(y := np.asarray(y)) != len(X):
             raise ValueError(f"X has {len(X):,} rows, but y has {len(y):,}")
-        rows = random.choice(len(X), min(len(X), _TRAINING_ROWS), replace=False)
-        sample, hasher = self._as_coded(X[rows]), self._hasher
-        if self._refits:
-            defaults = {"random_state": int(random.integers(2**31)), "n_jobs": n_jobs}
-            hasher = _fitted_copy(hasher, sample, None if y is None else y[rows], defaults)
-        elif (width := hasher.n_features_in_) != X.shape[1]:
-            raise ValueError(f"X has {X.shape[1]} features, but the hasher takes {width}")
-        by_product = self._metric == "inner_product"
-        scorer = Scorer.fitted(
-            hasher, by_product, self._bias_bits, sample[:_TUNING_ROWS], n_threads
-        )
-        with self._lock:
-            self._require_empty()
-            self._hasher, self._scorer, self._feature_names = hasher, scorer, names
-            contents = self._contents.compacted()
-            self._contents = contents.with_vectors(X.shape[1]) if self._keep_vectors else contents
+        with self._changing:
+            if len(self):
+                raise ValueError("fit comes before add; refit() learns from the index's own rows")
+            contents, scorer = self._contents.compacted().ids_only(), None
+            recipe = self._recipe.unfitted()
+            too_few = len(X) < _FEWEST_ROWS_PER_BIT * self._n_bits
+            will_have_cells = self._keep_vectors and len(X) >= ROWS_FOR_CELLS
+            if recipe.needs_labels or not (too_few or will_have_cells):
+                recipe, scorer = recipe.fit_scorer(X, y, n_jobs)
+                contents = contents.with_codes(scorer.record_bits, by_bytes=True)
+            if self._keep_vectors or scorer is None:
+                contents = contents.with_vectors(X.shape[1])
+            with self._lock:
+                self._n_features, self.feature_names = X.shape[1], names
+                self._adopt(contents, scorer, recipe)
         return self
 
-    def _require_empty(self) -> None:
-        if len(self):
-            raise ValueError("fitting again would spoil the codes in this index; make a new one")
+    def _learn(self, contents: _core.Contents, n_jobs: int | None) -> None:
+        """Adopt these contents with new codes, learned from their own vectors."""
+        if self._keep_vectors:
+            contents, cells = LearnedCells.learned(contents, self._recipe.learning(n_jobs))
+            self._adopt(contents, cells, self._recipe.unfitted())
+            return
+        contents = contents.compacted()
+        segments = contents.segments() or []
+        X = segments[0] if len(segments) == 1 else np.concatenate(segments)
+        recipe, scorer = self._recipe.fit_scorer(X, None, n_jobs)
+        records = recipe.records(X, scorer, thread_count(n_jobs))
+        self._adopt(contents.ids_only().with_records(scorer.record_bits, records), scorer, recipe)
+
+    def refit(self, n_jobs: int | None = None) -> Self:
+        """Learn the codes again now, from the rows that are in the index. Searches go on meanwhile.
+
+        An index does this by itself when it has outgrown its codes, or its rows have drifted.
+        """
+        with self._changing:
+            contents = self._contents
+            if self._codes and not self._keep_vectors:
+                raise ValueError("this index keeps no vectors to learn from; make a new one")
+            fewest = ROWS_FOR_CELLS if self._keep_vectors else _FEWEST_ROWS_PER_BIT * self._n_bits
+            if contents.n_present >= fewest:
+                self._learn(contents, n_jobs)
+            elif self._codes:
+                self._adopt(contents.vectors_only(), None, self._recipe.unfitted())
+        return self
 
     def add(
         self,
@@ -174,31 +217,73 @@ class VectorIndex(Index):
     ) -> Array:
         """Add vectors, and return their ids. Ids work as in `HammingIndex.add`.
 
-        With ``copy=False`` the index reranks from X itself, such as a mapped file larger than
+        An add that takes the index past what its codes suit learns new ones, and so takes longer.
+        With ``copy=False`` the index reads X itself, such as a mapped file larger than
         memory, if X is a C-ordered array of floats or uint8. X must then never change.
         """
-        scorer, hasher, n_threads = self._fitted(), self._hasher, thread_count(n_jobs)
-        X = self._checked(X)
-        given = None if ids is None else check_ids(ids)
-        with self._lock:
-            self._contents.check_new(len(X), given)  # Encoding is slow, so refuse bad ids first.
-        records: Codes = np.empty((len(X), -(-scorer.record_bits // 64)), np.uint64)
-        for rows in row_slices(len(X), X.shape[1] + self._n_bits, 1 << 23):
-            coded = self._as_coded(X[rows])
-            records[rows] = scorer.records(
-                coded, hasher.encode_checked(coded, n_threads), n_threads
-            )
-        with self._lock:
-            if scorer is not self._scorer:
-                raise RuntimeError("another thread fitted the index during this add")
-            vectors, segments = None, self._contents.segments()
-            if segments is not None:
+        given, n_threads = None if ids is None else check_ids(ids), thread_count(n_jobs)
+        with self._changing:
+            names, X = self.feature_names or column_names(X), self._checked(X)
+            contents, codes = self._contents, self._codes
+            contents.check_new(len(X), given)  # Encoding is slow, so refuse bad ids first.
+            if not len(self):
+                check_measurable(X)
+            if self._n_features is None:
+                self._recipe.check_width(X.shape[1])
+                if self._recipe.needs_labels:
+                    raise NotFittedError("a supervised hasher needs labels; call fit(X, y) first")
+                contents = contents.with_vectors(X.shape[1])
+            fewest = ROWS_FOR_CELLS if self._keep_vectors else _ROWS_FOR_FINAL_CODES
+            has_vectors = self._keep_vectors or codes is None
+            learns = has_vectors and not contents.cells and len(self) + len(X) >= fewest
+
+            records = vectors = None
+            if learns:
+                contents = contents.vectors_only()
+            elif isinstance(codes, Scorer):
+                records = self._recipe.records(X, codes, n_threads)
+            if has_vectors:
+                shares = (not copy or (learns and not self._keep_vectors)) and can_share(X)
                 # Never narrowing again keeps a run of small adds in one segment.
-                types = [segment.dtype for segment in segments[-1:]]
-                copy = copy or not can_share(X)
-                vectors = narrowest(X, *types) if copy else X
-            self._contents, new_ids = self._contents.added(records, given, n_threads, vectors, copy)
+                vectors = X if shares else narrowest(X, contents.vector_type)
+                copy = not shares and (len(X) < ROWS_FOR_CELLS or np.may_share_memory(vectors, X))
+            contents, new_ids = contents.added(records, given, n_threads, vectors, copy)
+
+            if learns:
+                self._learn(contents, n_jobs)
+            elif isinstance(codes, LearnedCells):
+                learning = partial(self._recipe.learning, n_jobs)
+                self._adopt(*codes.after_adding(contents, len(X), learning), self._recipe)
+            else:
+                self._publish(contents)
+            self._n_features, self.feature_names = X.shape[1], names
         return new_ids
+
+    def get(self, ids: MatrixLike) -> Array:
+        """Return the vectors that have these ids, as float32 unless that would lose anything.
+
+        An id that is not there raises KeyError.
+        """
+        self._require_vectors("return")
+        ids = check_ids(ids)
+        with self._lock:
+            contents, rows = self._contents, self._contents.rows_of(ids)
+        return contents.read_vectors(rows) if contents.n_features else np.empty((0, 0), np.float32)
+
+    def _require_vectors(self, purpose: str) -> None:
+        if not self._keep_vectors:
+            raise ValueError(f"this index keeps no vectors to {purpose}")
+
+    def _queries(self, queries: MatrixLike) -> Array:
+        return as_floats(as_coded(self._checked(queries), self._metric))
+
+    def _now(self, allow: MatrixLike | None, width: int) -> tuple[_core.Searchable, Learned]:
+        """Return the rows to search, with the codes that go with them."""
+        with self._lock:
+            rows, codes = self._searchable(allow), self._codes
+        if len(rows):
+            return rows, codes
+        return _core.Contents().with_vectors(width).searchable(), None
 
     def search(
         self,
@@ -207,46 +292,89 @@ class VectorIndex(Index):
         rerank: int | None = None,
         allow: MatrixLike | None = None,
         n_jobs: int | None = None,
+        *,
+        recall: float = DEFAULT_RECALL,
     ) -> tuple[Array, Array]:
-        """Find about the k nearest vectors of each query.
+        """Find the k nearest vectors of each query.
 
         Parameters
         ----------
         queries : array of shape (n_queries, n_features)
         k : int
         rerank : int, optional
-            How many candidates from the codes to measure exactly; never fewer than k. The default
-            is 10 k and at least 100, if vectors are kept. 0 uses the codes alone, and
-            ``len(index)`` makes the search exact. See `choose_rerank`.
-        allow : ids, optional
+            Measure just this many candidates from the codes, and never fewer than k. 0 uses the
+            codes alone, and ``len(index)`` is exact. By default each query decides for itself.
+        allow : ids, or a boolean for each of `ids`, optional
             Return only these. Ids that are not in the index are ignored.
         n_jobs : int, optional
             Threads. None uses all the cores that the process may use, where that gains.
+        recall : float
+            The share of the true neighbours to find, on average over queries. 1 is exact.
 
         Returns
         -------
         distances, ids : arrays of shape (n_queries, k)
             With fewer than k candidates the arrays are narrower; there is no filler.
         """
-        rows, scorer, n_threads = self._searchable(allow), self._fitted(), thread_count(n_jobs)
-        Q, k = self._checked(queries), min(check_integer("k", k), _core.MAX_ROWS)
-        if rerank is None:
-            rerank = max(100, 10 * k) if self._keep_vectors else 0
-        if check_integer("rerank", rerank, 0) and not self._keep_vectors:
-            raise ValueError("this index keeps no vectors to rerank from; pass `rerank=0`")
-        lengths = None if self._metric == "euclidean" else lengths_of(Q).clip(1e-300)[:, None]
-        coded = Q if lengths is None else Q / lengths
-        measured = as_floats(coded if self._metric == "cosine" else Q)
-        if rerank and rerank >= len(rows):
-            return _core.nearest_vectors(rows, measured, self._metric, k, n_threads)[:2]
-        weighted = scorer.weighted(coded, n_threads)
-        if rerank:
-            return _core.best_reranked(rows, weighted, measured, self._metric, k, rerank, n_threads)
-        scores, found = _core.best_scores(rows, weighted, k, n_threads)
-        distances = scorer.distances(coded, scores)
-        if lengths is not None:
-            distances = distances**2 / 2 if self._metric == "cosine" else distances * lengths
-        return distances, found
+        k, n_threads = min(check_integer("k", k), _core.MAX_ROWS), thread_count(n_jobs)
+        if recall != DEFAULT_RECALL:
+            recall = check_recall(recall)
+            self._require_vectors("check a `recall` against")
+        if rerank is None and not self._keep_vectors:
+            rerank = 0
+        elif rerank is not None and check_integer("rerank", rerank, 0):
+            self._require_vectors("rerank from; pass `rerank=0`")
+        Q = self._queries(queries)
+        if rerank is None and recall < 1 and isinstance(self._codes, Scorer):
+            self._learn_when_repaid(len(Q), n_jobs)
+        rows, codes = self._now(allow, Q.shape[1])
+
+        effort, has_depth = None, rerank is not None and rerank < len(rows)
+        if isinstance(codes, Scorer) and has_depth:
+            return codes.search(rows, Q, self._metric, k, rerank or 0, n_threads)
+        if isinstance(codes, LearnedCells) and has_depth:
+            effort = codes.calibration.scanning_effort(recall)
+        elif isinstance(codes, LearnedCells) and rerank is None and recall < 1:
+            effort = codes.calibration.effort(recall)
+        if effort:
+            return _core.nearest_in_cells(rows, Q, self._metric, k, effort, rerank, n_threads)[:2]
+        return _core.nearest_vectors(rows, Q, self._metric, k, n_threads)[:2]
+
+    def _learn_when_repaid(self, n_queries: int, n_jobs: int | None) -> None:
+        """A large index that came without cells learns them, once exact searches cost as much."""
+        self._n_exact_queries += n_queries + _QUERIES_PER_CALL
+        is_due = len(self) >= ROWS_FOR_CELLS and self._n_exact_queries > _QUERIES_PER_LEARNING
+        if is_due and self._changing.acquire(blocking=False):
+            try:
+                self._learn(self._contents, n_jobs)
+            finally:
+                self._changing.release()
+
+    def radius_search(
+        self,
+        queries: MatrixLike,
+        radius: float,
+        max_results: int | None = None,
+        allow: MatrixLike | None = None,
+        n_jobs: int | None = None,
+    ) -> tuple[list[Array], list[Array]]:
+        """Find every vector at most `radius` from each query, nearest first. This is exact.
+
+        For inner products the radius is a negated product, like the distances, so it may be below
+        zero. `max_results` keeps only that many of the nearest for each query. `allow` and `n_jobs`
+        are as in `search`.
+
+        Returns
+        -------
+        distances, ids : lists with one array for each query
+        """
+        self._require_vectors("measure a radius with")
+        is_signed = self._metric == "inner_product" and isinstance(radius, Real)
+        check_number("radius", abs(radius) if is_signed else radius, allow_zero=True)
+        Q = self._queries(queries)
+        rows, _ = self._now(allow, Q.shape[1])
+        limits = check_cap(max_results), max_hits()
+        return _core.vectors_within(rows, Q, self._metric, radius, *limits, thread_count(n_jobs))
 
     def choose_rerank(
         self, queries: MatrixLike, k: int = 10, recall: float = 0.95, n_jobs: int | None = None
@@ -255,15 +383,14 @@ class VectorIndex(Index):
 
         Use a few hundred queries like the real ones. Each is searched exhaustively once.
         """
-        if check_number("recall", recall) > 1:
-            raise ValueError(f"recall must be at most 1, not {recall}")
+        wanted = check_recall(recall)
         exact = self.search(queries, k, max(1, len(self)), n_jobs=n_jobs)[0]
         if exact.size == 0:
             raise ValueError("choosing a depth needs at least one query and one vector")
 
         def suffices(depth: int) -> bool:
             found = self.search(queries, k, depth, n_jobs=n_jobs)[0]
-            return depth >= len(self) or bool((found <= exact[:, -1:]).mean() >= recall)
+            return depth >= len(self) or bool((found <= exact[:, -1:]).mean() >= wanted)
 
         low = high = k
         while not suffices(high):
@@ -274,27 +401,40 @@ class VectorIndex(Index):
         return f"<VectorIndex of {len(self):,} vectors: n_bits={self._n_bits}, {self._metric}>"
 
     def saved_state(self) -> dict[str, Any]:
-        contents = self._contents.compacted()
-        return {
-            "metric": self._metric,
-            "hasher": self._hasher,
-            "feature_names": self._feature_names,
-            "bias_bits": self._bias_bits,
-            "refits": self._refits,
-            "keep_vectors": self._keep_vectors,
-            "random_state": self._random_state if isinstance(self._random_state, int) else None,
-            "scorer": self._scorer,
-            "rows": saved_rows(contents, self._record_bits),
+        with self._lock:
+            contents, codes, recipe = self._contents, self._codes, self._recipe
+        contents = contents.compacted()
+        scan = cells = None
+        if isinstance(codes, Scorer):
+            scan = {"scorer": codes, "blocks": contents.blocks()}
+        elif codes:
+            sizes, radii, words = contents.cells.saved()
+            cells = {"learned": codes, "sizes": sizes, "radii": radii, "words": words}
+        return vars(recipe) | {
+            "n_features": contents.n_features or self._n_features,
+            "feature_names": self.feature_names,
+            "random_state": recipe.random_state if isinstance(recipe.random_state, int) else None,
+            "rows": saved_ids(contents),
             "vectors": contents.segments(),
+            "scan": scan,
+            "cells": cells,
         }
 
     @classmethod
     def from_saved_state(cls, state: dict[str, Any]) -> Self:
         names = "metric", "hasher", "keep_vectors", "bias_bits", "random_state"
         index = cls(**{name: state[name] for name in names})
-        index._refits, index._scorer = state["refits"], state["scorer"]
-        index._feature_names = state["feature_names"]
-        index._contents = loaded_rows(state["rows"], by_bytes=True)
+        index._recipe = replace(index._recipe, refits=state["refits"])
+        index._n_features, index.feature_names = state["n_features"], state["feature_names"]
+        contents = _core.Contents(**state["rows"])
         if state["vectors"] is not None:
-            index._contents = index._contents.with_vectors(index.n_features, state["vectors"])
+            contents = contents.with_vectors(state["n_features"], state["vectors"])
+        if scan := state["scan"]:
+            index._codes = scan["scorer"]
+            contents = contents.with_codes(scan["scorer"].record_bits, True, scan["blocks"])
+        if cells := state["cells"]:
+            index._codes = cells["learned"]
+            arrays = cells["sizes"], cells["radii"], cells["words"]
+            contents = contents.with_cells(_core.Cells(cells["learned"].coder.model, *arrays))
+        index._contents = contents
         return index

@@ -4,7 +4,7 @@ import numpy as np
 
 from hashldl._base.matrices import is_readable, is_sparse, row_slices
 from hashldl._base.types import Array, MatrixLike
-from hashldl._base.validation import check_finite
+from hashldl._base.validation import check_finite, column_names
 from hashldl._rows.nearest import lengths_of
 
 _TYPES = [np.dtype(name) for name in ("uint8", "float16", "float32", "float64")]
@@ -12,6 +12,31 @@ _CACHED_VALUES = 1 << 16
 # Squares of values within this factor of 1 fit in float64.
 MAX_MAGNITUDE = 1e140
 _SAFE_SQUARE = 1e260  # One query that passes this needs no slower check.
+
+
+def with_columns(X: MatrixLike, wanted: list[str] | None) -> MatrixLike:
+    """Return a table's `wanted` columns, in that order. An array's are matched by position."""
+    if wanted is None:
+        return X
+    if hasattr(X, "to_frame") and hasattr(X, "iloc"):  # One row of a DataFrame.
+        X = X.to_frame().T
+    names = column_names(X)
+    if names is None or names == wanted:
+        return X
+    if missing := set(wanted).difference(names):
+        raise ValueError(f"X lacks the column {min(missing)!r}, which the index has")
+    return X[wanted] if hasattr(X, "iloc") else X.select(wanted)
+
+
+def as_coded(X: Array, metric: str) -> Array:
+    """Cosine is Euclidean distance between unit vectors."""
+    return X / lengths_of(X)[:, None] if metric == "cosine" else X
+
+
+def check_measurable(X: Array) -> None:
+    """Refuse rows whose squares would all vanish."""
+    if X.dtype == np.float64 and X.size and 0 < max(X.max(), -X.min()) < 1 / MAX_MAGNITUDE:
+        raise ValueError("the rows of X are too small to measure; scale them up")
 
 
 def check_vectors(X: MatrixLike, metric: str) -> Array:
@@ -24,13 +49,10 @@ def check_vectors(X: MatrixLike, metric: str) -> Array:
     X = X.astype(np.float64) if X.dtype == object else X
     if X.ndim != 2 or X.dtype.kind not in "fiub" or X.shape[1] == 0:
         raise ValueError(f"X must be a numeric matrix, not {X.dtype} with shape {X.shape}")
-    if (
-        metric != "cosine"
-        and len(X) == 1
-        and is_readable(X)
-        and float(np.vdot(X, X)) < _SAFE_SQUARE
-    ):
-        return X
+    if len(X) == 1 and is_readable(X):
+        square = float(np.vdot(X, X))
+        if square < _SAFE_SQUARE and (metric != "cosine" or square > 1 / _SAFE_SQUARE):
+            return X
     check_finite(X)
     if metric == "cosine" or X.dtype.itemsize > 4:
         lengths = lengths_of(X)
@@ -60,4 +82,4 @@ def narrowest(X: Array, at_least: np.dtype[np.generic] = _TYPES[0]) -> Array:
     """Return X in C order and the narrowest type that loses nothing: pixels take a byte each."""
     types = _TYPES[_TYPES.index(at_least) :]
     dtype = next((dtype for dtype in types[:-1] if _holds_exactly(dtype, X)), types[-1])
-    return np.require(X, dtype, "CA")
+    return np.require(X, dtype, ["C", "A"])

@@ -1,0 +1,68 @@
+// Kernels that rank the cells of an index for a query, and estimate its distances within one.
+#pragma once
+
+#include "core/codes.hpp"
+#include "kernels/hits.hpp"
+#include "simd/dispatch.hpp"
+
+namespace hashldl {
+
+// Centres and components are stored in panels of this many, a feature at a time.
+inline constexpr size_t kPanelColumns = 32;
+inline constexpr size_t kQueryPadding = 8;  // A kernel may run this far past the last query.
+
+// A cell's rows lie in strips. A strip has each byte of 32 codes, then 32 biases and 32 scales.
+inline constexpr size_t kStripRows = 32;
+// Where a row's byte lies among the 32, so that widening their sums leaves them in row order.
+static constexpr size_t place_in_strip(size_t row) { return row % 8 * 4 + row % kStripRows / 8; }
+
+// Four look-ups, for a pair of bytes, add up within one byte.
+inline constexpr size_t kPairBits = 16;
+static constexpr size_t strip_bytes(size_t n_pairs) {
+  return kStripRows * (2 * n_pairs + 2 * sizeof(float));
+}
+
+// The weights of eight pairs lie side by side, in the order that their tables are made from.
+static constexpr size_t count_weights(size_t n_pairs) { return ceil_div(n_pairs, 8) * 128; }
+static constexpr size_t place_of_weight(size_t bit) {
+  const size_t pair = bit / kPairBits;
+  return pair / 8 * 128 + bit % kPairBits * 8 + pair % 8 / 2 + pair % 2 * 4;
+}
+inline constexpr size_t kTableBytesPerWeight = 4;
+
+// With `sum` from the tables, slope * sum + intercept is the weights' product with a row's signs.
+struct Tables {
+  const uint8_t* entries;
+  size_t n_pairs;
+  float slope, intercept;
+};
+
+// A row's estimate is base + bias - scale * (that product).
+struct CellQuery {
+  Tables tables;
+  float base;
+  float limit;
+  // Null, or each row's reach. A row whose estimate is within reach + scale * tolerance may be the
+  // query itself, and is reported at a distance of 0, the least.
+  const float* reaches;
+  float tolerance;
+};
+
+struct CellKernels {
+  // Fill out[query][column], `n_columns` apart, for queries that are `n_features` apart. A query's
+  // values do not depend on the others.
+  using Compare = void (*)(const float* queries, size_t count, size_t n_features,
+                           const float* panels, size_t n_columns, float* out);
+  Compare products, squared_distances;
+
+  // Rounds the weights less the centre's.
+  Tables (*fill_tables)(const float* weights, const float* centre_weights, size_t n_pairs,
+                        uint8_t* entries);
+
+  // Scans from strip `begin`, numbering the cell's rows from `first_row`. Returns where it stopped.
+  size_t (*scan)(const CellQuery&, const uint8_t* strips, size_t begin, size_t end,
+                 uint32_t first_row, HitSink&);
+};
+HASHLDL_KERNEL_TABLE(CellKernels, cell_kernels)
+
+}  // namespace hashldl

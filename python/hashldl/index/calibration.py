@@ -1,0 +1,87 @@
+"""How hard a search of cells must work to reach a recall.
+
+Each query checks itself (`cpp/search/cell_search.hpp`), with settings that suit the recall on most
+data. An index also tries them on some of its own rows, and uses stricter ones if they fall short.
+"""
+
+from typing import Self
+
+import numpy as np
+
+from hashldl import _core
+from hashldl._base.types import Array
+from hashldl._saving.storage import Storable
+
+Effort = tuple[float, float, float, float]  # As CellEffort in the core.
+
+# The shares of missed neighbours whose settings are tried.
+_RUNGS = 0.2 / 2.5 ** np.arange(8)
+_K = 10
+_TOLERANCE = 0.003  # By how much luck may overstate the recall.
+# A query gives up at this share of an exact search's cost, unless many usual ones need more.
+_BUDGET, _MAX_BUDGET = 0.35, 1.0
+_MAX_COST = 0.9  # Where the mean cost is higher, all searches are exact.
+
+
+def settings(miss: float) -> tuple[float, float]:
+    """Return the breadth and depth at which a search usually misses less than this share."""
+    miss = min(miss, _RUNGS[0])
+    return 1.55 * (0.6 * miss) ** -0.36, 1.2 * miss
+
+
+class Calibration(Storable):
+    """For the first rungs: the share of neighbours missed, and the usual and the high cost.
+
+    Few rows are farther than `strange` from their nearest centre.
+    """
+
+    def __init__(self, misses: Array, costs: Array, high_costs: Array, strange: float) -> None:
+        self.strange = strange
+        self.misses, self.costs, self.high_costs = misses, costs, high_costs
+        self._last: tuple[float, Effort | None] = 0, None
+
+    @classmethod
+    def measured(
+        cls, others: _core.Searchable, Q: Array, metric: str, strange: float, n_threads: int
+    ) -> Self:
+        """Search for rows Q of an index among its `others`."""
+        exact = _core.nearest_vectors(others, Q, metric, _K, n_threads)[0]
+        rungs = []
+        for miss in _RUNGS:
+            effort = *settings(miss), _MAX_BUDGET, strange
+            found, _, costs = _core.nearest_in_cells(others, Q, metric, _K, effort, None, n_threads)
+            missed = (found > exact[:, -1:]).mean(axis=1)
+            # Luck in the choice of rows must not pass for recall.
+            bound = missed.mean() + max(0, 2 * missed.std() / np.sqrt(len(Q)) - _TOLERANCE)
+            rungs.append((bound, costs.mean(), np.quantile(costs, 0.99)))
+            if costs.mean() >= _MAX_COST or bound < min(miss, _RUNGS[-2]):
+                break
+        misses, costs, high_costs = np.transpose(rungs).copy()
+        return cls(misses, costs, high_costs, strange)
+
+    def _stricter(self, miss: float) -> float:
+        """Return the nominal miss whose settings gave at most this one."""
+        rungs = _RUNGS[: len(self.misses)]
+        worst = np.maximum.accumulate(self.misses[::-1]).clip(1e-9)
+        if miss < worst[0]:
+            return miss * min(1, rungs[-1] / worst[0])
+        return min(miss, np.exp(np.interp(np.log(miss), np.log(worst), np.log(rungs[::-1]))))
+
+    def cost(self, recall: float, costs: Array | None = None) -> float:
+        """Return a query's cost, as a share of an exact search's."""
+        costs, steps = self.costs if costs is None else costs, -np.log(_RUNGS[: len(self.costs)])
+        step = -np.log(self._stricter(1 - recall))
+        return float(np.interp(step, steps, costs) * np.exp(max(0, step - steps[-1]) / 4))
+
+    def effort(self, recall: float) -> Effort | None:
+        """Return the effort that reaches a recall below 1, or None if exact search is quicker."""
+        known = self._last
+        if known[0] != recall:  # Working it out takes longer than a query does.
+            budget = min(_MAX_BUDGET, max(_BUDGET, 1.3 * self.cost(recall, self.high_costs)))
+            effort = *settings(self._stricter(1 - recall)), budget, self.strange
+            known = self._last = recall, effort if self.cost(recall) < _MAX_COST else None
+        return known[1]
+
+    def scanning_effort(self, recall: float) -> Effort:
+        """Return the effort for a search that must use the codes."""
+        return *settings(self._stricter(max(1 - recall, 1e-30))), np.inf, np.inf

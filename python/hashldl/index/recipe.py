@@ -1,0 +1,96 @@
+"""How a vector index makes its codes: one code a row for a scan, or codes in cells."""
+
+import warnings
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.utils import get_tags
+
+from hashldl._base.estimator import generator
+from hashldl._base.matrices import row_slices
+from hashldl._base.threads import thread_count
+from hashldl._base.types import Array, Codes, Seed
+from hashldl.codes import n_words
+from hashldl.hashing.additive import AdditiveHash
+from hashldl.hashing.base import Hasher
+from hashldl.index.blurring import blurred
+from hashldl.index.growth import Learning
+from hashldl.index.scoring import Scorer
+from hashldl.index.vector_input import as_coded
+
+_TRAINING_ROWS, _TUNING_ROWS = 32_768, 16_384
+_ROUNDS_FOR_CELLS = 8  # Of AdditiveHash's training. Measuring a few more rows makes up the rest.
+_MAX_MISFIT_SHARE = 0.2
+
+
+def _fitted_copy(
+    hasher: Hasher, random: np.random.Generator, n_jobs: int | None, X: Array, y: Any = None
+) -> Hasher:
+    """Fit a clone, with the index's seed and threads unless it has its own."""
+    defaults = {"random_state": int(random.integers(2**31)), "n_jobs": n_jobs}
+    unset = {name: None for name in defaults if getattr(hasher, name, 0) is None}
+    fitted = clone(hasher).set_params(**{name: defaults[name] for name in unset}).fit(X, y)
+    return fitted.set_params(**unset)
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """An index's settings. Unless it `refits` the hasher, the user gave a fitted one."""
+
+    metric: str
+    hasher: Hasher
+    refits: bool
+    keep_vectors: bool
+    bias_bits: int
+    random_state: Seed
+
+    @property
+    def needs_labels(self) -> bool:
+        return self.refits and bool(get_tags(self.hasher).target_tags.required)
+
+    def check_width(self, n_features: int) -> None:
+        if not self.refits and (width := self.hasher.n_features_in_) != n_features:
+            raise ValueError(f"X has {n_features} features, but the hasher takes {width}")
+
+    def unfitted(self) -> Self:
+        """Drop what the hasher has learned, if it can be learned again."""
+        is_spare = self.refits and not self.needs_labels
+        return replace(self, hasher=clone(self.hasher)) if is_spare else self
+
+    def fit_scorer(self, X: Array, y: Any, n_jobs: int | None) -> tuple[Self, Scorer]:
+        random, hasher = generator(self.random_state), self.hasher
+        rows = random.choice(len(X), min(len(X), _TRAINING_ROWS), replace=False)
+        sample = blurred(as_coded(X[rows], self.metric))
+        if self.refits:
+            hasher = _fitted_copy(hasher, random, n_jobs, sample, None if y is None else y[rows])
+        by_product, n_threads = self.metric == "inner_product", thread_count(n_jobs)
+        scorer = Scorer.fitted(hasher, by_product, self.bias_bits, sample[:_TUNING_ROWS], n_threads)
+        return replace(self, hasher=hasher), scorer
+
+    def records(self, X: Array, scorer: Scorer, n_threads: int) -> Codes:
+        records, n_misfits = np.empty((len(X), n_words(scorer.record_bits)), np.uint64), 0
+        for rows in row_slices(len(X), X.shape[1] + self.hasher.n_bits, 1 << 23):
+            coded = as_coded(X[rows], self.metric)
+            codes = self.hasher.encode_checked(coded, n_threads)
+            records[rows], count = scorer.records(coded, codes, n_threads)
+            n_misfits += count
+        if not self.keep_vectors and n_misfits > _MAX_MISFIT_SHARE * len(X):
+            warnings.warn(
+                f"{n_misfits:,} of these {len(X):,} rows are unlike those that the codes were "
+                "learned from, so searches will often miss them. An index without its vectors "
+                "cannot learn again: build a new one, or keep the vectors",
+                stacklevel=3,
+            )
+        return records
+
+    def learning(self, n_jobs: int | None) -> Learning:
+        random, hasher = generator(self.random_state), self.hasher
+        if not self.refits or self.needs_labels:
+            return Learning(self.metric, hasher, random, thread_count(n_jobs))
+        if type(hasher) is AdditiveHash and hasher.max_iter == AdditiveHash.max_iter:
+            hasher = clone(hasher).set_params(max_iter=_ROUNDS_FOR_CELLS)
+        fit = partial(_fitted_copy, hasher, random, n_jobs)
+        return Learning(self.metric, fit, random, thread_count(n_jobs))

@@ -1,0 +1,175 @@
+"""VectorIndex finds the share of neighbours that was asked for, whatever the data."""
+
+import pickle
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.spatial.distance import cdist
+
+from hashldl import ITQ, LFH, VectorIndex, _core
+from hashldl.index import calibration
+from strategies import seeds
+
+METRICS = ["euclidean", "cosine", "inner_product"]
+
+
+def embedded(r, n, width=96):
+    return r.normal(size=(n, 12)) @ r.normal(size=(12, width)) + r.normal(size=(n, width))
+
+
+def with_cells_at(X, r, share, value):
+    return np.where(r.random(X.shape) < share, value, X)
+
+
+SHAPES = {
+    "embeddings": embedded,
+    "clusters": lambda r, n: (
+        r.normal(size=(10, 64))[r.integers(10, size=n)] + r.normal(0, 0.1, (n, 64))
+    ),
+    "specks": lambda r, n: (
+        r.normal(size=(7, 40))[r.integers(7, size=n)] + 1e-6 * embedded(r, n, 40)
+    ),
+    "unlike scales": lambda r, n: np.column_stack(
+        [r.lognormal(10, 1, n), r.integers(18, 90, n), r.random((n, 6)) < 0.3]
+    ),
+    "towns": lambda r, n: (
+        r.uniform(40, 60, (10, 2))[r.integers(10, size=n)] + r.normal(0, 0.01, (n, 2))
+    ),
+    "timestamps": lambda r, n: np.column_stack([r.uniform(1.6e9, 1.7e9, n), embedded(r, n, 30)]),
+    "sentinels": lambda r, n: with_cells_at(embedded(r, n, 50), r, 0.01, -999),
+    "long tails": lambda r, n: embedded(r, n) * r.lognormal(0, 2, (n, 1)),
+    "far rows": lambda r, n: embedded(r, n) * np.where(r.random((n, 1)) < 0.003, 1e25, 1),
+    "noise": lambda r, n: r.normal(size=(n, 200)),
+    "copies": lambda r, n: embedded(r, n)[np.arange(n) * (r.random(n) < 0.1)],
+    "few values": lambda r, n: r.integers(1, 4, (n, 7)).astype(float),
+    "drift": lambda r, n: embedded(r, n) + np.cumsum(r.normal(0, 0.2, (n, 96)), axis=0),
+}
+
+
+def true_distances(Q, X, metric):
+    if metric != "cosine":
+        return -Q @ X.T if metric == "inner_product" else cdist(Q, X)
+    units = [A / np.linalg.norm(A, axis=1, keepdims=True) for A in (Q, X)]
+    return cdist(*units, "sqeuclidean") / 2
+
+
+def recall_of(ids, matrix, metric):
+    """A row that ties with the last true neighbour, as far as float64 tells, counts as one."""
+    limits = np.partition(matrix, ids.shape[1] - 1)[:, [ids.shape[1] - 1]]
+    rounding = 1e-15 if metric == "cosine" else 1e-13 * np.abs(limits)
+    return (np.take_along_axis(matrix, ids, 1) <= limits + rounding).mean()
+
+
+@pytest.fixture
+def cells_always(monkeypatch):
+    """On so few rows an exact search is often the quicker, and would hide the cells' faults."""
+    for limit in ("_BUDGET", "_MAX_BUDGET", "_MAX_COST"):
+        monkeypatch.setattr(calibration, limit, 50)
+
+
+def check_promise(index, X, Q):
+    matrix = true_distances(Q, X, index.metric)
+    for k in (1, 10, 100):
+        assert recall_of(index.search(Q, k)[1], matrix, index.metric) >= 0.98
+    for wanted in (0.9, 0.95):
+        assert recall_of(index.search(Q, recall=wanted)[1], matrix, index.metric) >= wanted - 0.01
+    if index.metric != "inner_product":
+        assert index.search(X[::3], 1, recall=0.5)[0].max() <= 1e-15 * (index.metric == "cosine")
+
+    allowed = np.random.default_rng(0).random(len(X)) < 0.2
+    ids = index.search(Q, allow=allowed)[1]
+    assert recall_of(ids, np.where(allowed, matrix, np.inf), index.metric) >= 0.98
+    index.remove(np.flatnonzero(X[:, 0] > np.median(X[:, 0])))
+    matrix[:, X[:, 0] > np.median(X[:, 0])] = np.inf
+    assert recall_of(index.search(Q)[1], matrix, index.metric) >= 0.98
+
+
+def rows_and_queries(shape, n_rows, seed):
+    random = np.random.default_rng(seed)
+    X = SHAPES[shape](random, n_rows + 400)
+    is_query = random.permutation(len(X)) < 400
+    return X[~is_query], X[is_query]
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.parametrize("metric", METRICS)
+def test_cells_keep_the_promise(shape, metric, cells_always):
+    X, Q = rows_and_queries(shape, 6000, 0)
+    index = VectorIndex(64, metric, random_state=0)
+    index.add(X)
+    check_promise(index, X, Q)
+
+
+@settings(max_examples=5)
+@given(
+    st.sampled_from(list(SHAPES)),
+    st.sampled_from(METRICS),
+    st.sampled_from([1e-20, 1, 1e20]),
+    st.sampled_from(["as made", "sorted", "far first"]),
+    st.sampled_from([1, 3, 40]),
+    seeds,
+)
+def test_any_awkward_history_keeps_the_promise(kernel, shape, metric, unit, order, n_adds, seed):
+    X, Q = (unit * A for A in rows_and_queries(shape, 9000, seed))
+    keys = {"as made": np.arange(len(X)), "sorted": X[:, -1], "far first": -np.abs(X).max(axis=1)}
+    X = X[np.argsort(keys[order])]
+    index = VectorIndex(48, metric, random_state=seed)
+    for part in np.array_split(X, n_adds):
+        index.add(part)
+    check_promise(index, X, Q)
+
+
+X, Q = rows_and_queries("embeddings", 12_000, 1)
+
+
+@pytest.fixture(scope="module", params=METRICS)
+def index(request):
+    index = VectorIndex(100, request.param, random_state=0)
+    index.add(X[:-20])
+    index.add(X[-20:])  # Too few to be put in cells.
+    return index
+
+
+@pytest.mark.parametrize("gives_up", [True, False])
+def test_queries_unlike_the_rows(index, gives_up, request):
+    if not gives_up:
+        request.getfixturevalue("cells_always")
+        index = pickle.loads(pickle.dumps(index))
+    strangers = np.random.default_rng(0).normal(size=(300, 96))
+    for queries in (strangers, 100 * strangers, Q + 30):
+        matrix = true_distances(queries, X, index.metric)
+        assert recall_of(index.search(queries)[1], matrix, index.metric) >= 0.98
+
+
+def test_the_codes_in_cells_estimate_distances(kernel, index):
+    matrix = true_distances(Q, X, index.metric)
+    estimates, ids = index.search(Q, rerank=0)
+    assert 0.5 < recall_of(ids, matrix, index.metric) < 0.95
+    assert np.median(np.abs(estimates / np.take_along_axis(matrix, ids, 1) - 1)) < 0.1
+    shallow, deep = (recall_of(index.search(Q, 10, d)[1], matrix, index.metric) for d in (10, 200))
+    assert shallow < 0.98 < deep
+    assert_allclose(index.search(Q[:9], rerank=len(X) - 1)[0], np.sort(matrix[:9])[:, :10], 1e-9)
+    assert_allclose(index.search(Q, recall=1)[0], np.sort(matrix)[:, :10], 1e-9)
+
+
+def test_no_result_depends_on_the_batch_or_the_threads(kernel, index):
+    rows, queries = index._contents.searchable(), index._queries(Q)
+    effort = 3, 0.05, 2, np.inf
+
+    def search(some, n_threads):
+        return _core.nearest_in_cells(rows, some, index.metric, 7, effort, None, n_threads)[:2]
+
+    together = np.array(search(queries, 3))
+    for some in (slice(0, 1), slice(5, 7), slice(100, 161), slice(None)):
+        assert_array_equal(search(queries[some], 1), together[:, some])
+
+
+@pytest.mark.parametrize("hasher", [ITQ(32), ITQ(32).fit(X[:500]), LFH(32)], ids=repr)
+def test_any_hasher_keeps_the_promise(hasher, cells_always):
+    index = VectorIndex(hasher=hasher, random_state=0).fit(X[:900], X[:900, :4].argmax(axis=1))
+    index.add(X[:6000])
+    assert recall_of(index.search(Q)[1], cdist(Q, X[:6000]), "euclidean") >= 0.98
+    assert recall_of(index.search(Q, rerank=0)[1], cdist(Q, X[:6000]), "euclidean") > 0.05
