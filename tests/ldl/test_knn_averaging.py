@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from hashldl import KNeighborsLDL
-from hashldl.ldl import knn
+from hashldl._rows import nearest
 from samples import labelled_rows
 
 
@@ -13,7 +13,7 @@ from samples import labelled_rows
 @pytest.mark.parametrize("step", [1, 1 / 64])
 @pytest.mark.parametrize("k", [1, 7, 300])
 def test_ties_share_the_remaining_weight(rows_per_corner, step, k, monkeypatch):
-    monkeypatch.setattr(knn, "_TREE_ROWS_PER_CORNER", rows_per_corner)
+    monkeypatch.setattr(nearest, "_TREE_ROWS_PER_CORNER", rows_per_corner)
     X, D = labelled_rows(300, 3)
     X = np.round(X / step)
     distances = np.square(X[:50, None] - X).sum(axis=2)

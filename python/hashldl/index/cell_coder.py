@@ -176,8 +176,8 @@ class CellCoder(Storable):
         squares = lengths**2
         errors = squares * (1 - stretches * overlaps).clip(0)
         if self.by_product:
-            # A query that ranks a row highly leans toward it, and so toward its error.
-            biases = -np.sqrt(errors / (Z.shape[1] + 3))
+            # A row with a large error may have a large product, so it should be measured early.
+            biases = -1.5 * np.sqrt(errors / (Z.shape[1] + 3))
         else:
             biases = squares - 2 * _SHARED_ERROR * errors
             # Tables that all cells share measure the query from the origin, not from the centre.

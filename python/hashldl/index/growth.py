@@ -20,7 +20,7 @@ from hashldl.index.vector_input import as_coded
 
 ROWS_FOR_CELLS = 4096
 _UNCODED_ROWS = 48  # Searches measure the newest rows, until there are this many to code at once.
-_TRIAL_QUERIES, _TRIAL_RECALL = 300, 0.99
+_TRIAL_QUERIES, _TRIAL_RECALL = 400, 0.99
 # Cells are checked once this share of the rows is new, and learned again if the rows have grown or
 # shrunk, or a search has slowed, by these factors.
 _NEW_SHARE, _MAX_GROWTH, _MAX_SLOWING = 1 / 3, 3, 1.8

@@ -11,7 +11,7 @@ from hashldl._base.matrices import as_floats, owned_rows, row_slices
 from hashldl._base.threads import thread_count
 from hashldl._base.types import Array
 from hashldl._base.validation import check_integer, owned
-from hashldl._rows.nearest import nearest_rows
+from hashldl._rows.nearest import ExactSearch, equal_rows
 from hashldl._rows.training_set import TrainingSet
 from hashldl._saving.storage import Storable
 from hashldl.ldl.averaging import by_weight, more_weights, with_weights
@@ -19,28 +19,6 @@ from hashldl.ldl.neighbors import NeighborsLDL
 
 # Distances this close, in proportion, differ by rounding alone.
 _TIE_TOLERANCE = 1e-9
-# A k-d tree beats the scan once there are this many rows for each of 2^features corners.
-_TREE_ROWS_PER_CORNER = 4096
-_TREE_RANGE = 1e-100, 1e100
-
-
-class _Search:
-    def __init__(self, rows: Array) -> None:
-        self.rows, self._tree = rows, None
-        if len(rows) >> rows.shape[1] >= _TREE_ROWS_PER_CORNER and _suits_tree(rows):
-            from scipy.spatial import KDTree
-
-            self._tree = KDTree(rows, balanced_tree=False)
-
-    def __call__(self, queries: Array, k: int, n_threads: int) -> tuple[Array, Array]:
-        if self._tree is not None and _suits_tree(queries):
-            return self._tree.query(queries, range(1, k + 1), workers=n_threads)
-        return nearest_rows(self.rows, queries, k, "euclidean", n_threads)[:2]
-
-
-def _suits_tree(rows: Array) -> bool:
-    """The tree squares distances as they are, which must not overflow or vanish."""
-    return bool(_TREE_RANGE[0] < float(np.abs(rows).max(initial=0)) < _TREE_RANGE[1])
 
 
 class EuclideanAverager(Storable):
@@ -51,19 +29,18 @@ class EuclideanAverager(Storable):
         self.rows, self.distributions = np.ascontiguousarray(rows), distributions
 
     @cached_property
-    def _search(self) -> _Search:
-        return _Search(self.rows)
+    def _search(self) -> ExactSearch:
+        return ExactSearch(self.rows)
 
     def nearest(self, X: Array, k: int, n_threads: int) -> tuple[Array, Array]:
         return self._search(as_floats(X), min(k, len(self.rows)), n_threads)
 
     @cached_property
-    def _distinct(self) -> tuple[_core.Groups, _Search]:
+    def _distinct(self) -> tuple[_core.Groups, ExactSearch]:
         """The groups of equal rows, and a search among them."""
-        in_words = self.rows[0].nbytes % 8 == 0
-        groups = _core.Groups((self.rows if in_words else self.rows.astype(float)).view(np.uint64))
+        groups = equal_rows(self.rows)
         all_differ = len(groups.sizes) == len(self.rows)
-        return groups, self._search if all_differ else _Search(self.rows[groups.first_rows])
+        return groups, self._search if all_differ else ExactSearch(self.rows[groups.first_rows])
 
     @cached_property
     def means(self) -> _core.Averager:
