@@ -270,7 +270,7 @@ def audit():
 
 
 def _time_fits():
-    """Print each fit's best time as JSON, for whichever hashldl this process has."""
+    """Print each fit's mean time as JSON, for whichever hashldl this process has."""
     sets = {
         "SBU_3DFE": (*data.ldl("SBU_3DFE"), SELF_TUNING),
         "vader_minilm": (*data.ldl("vader_minilm"), ("two-step", "dbc-ldl", "bc-ldl", "bfgs-ldl")),
@@ -283,12 +283,11 @@ def _time_fits():
     for title, (X, D, names) in sets.items():
         for name in names:
             fitted(name, X[:100], D[:100])
-            spent = []
-            while len(spent) < 2 or (len(spent) < 15 and sum(spent) < 1):
-                start = clock()
-                fitted(name, X, D)
-                spent.append(clock() - start)
-            times[f"{name}, {title}"] = min(spent)
+            # A seed decides how many views or iterations a fit takes, so small fits try several.
+            seeds, start = range(8 if len(X) < 10_000 else 2), clock()
+            for seed in seeds:
+                fitted(name, X, D, seed=seed)
+            times[f"{name}, {title}"] = (clock() - start) / len(seeds)
     print(json.dumps(times))
 
 

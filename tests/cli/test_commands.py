@@ -177,6 +177,52 @@ def test_errors_are_one_line(run, refused, arguments, message):
     assert message in refused(*arguments.split())
 
 
+def votes_file():
+    counts = np.random.default_rng(0).multinomial(np.arange(60) % 9, D)
+    table = frame().assign(**dict(zip(LABELS, counts.T, strict=True)))
+    table.assign(person=np.arange(60) // 5, trust=1 + np.arange(60) % 3).to_csv("votes.csv")
+    options = "--labels joy:calm --normalize --group person --weights trust"
+    return ["votes.csv", *options.split()], (
+        counts,
+        1 + np.arange(60) % 3,
+        (np.arange(60) // 5).astype(str),
+    )
+
+
+def test_training_keeps_totals_weights_and_groups_and_gives_intervals(run, refused):
+    options, beside = votes_file()
+    facts = json.loads(run("train", *options, "-o", "model.hldl", "--json"))
+    assert facts["rows_without_votes"] == 7
+    expected = hashldl.TwoStepLDL(random_state=0).fit(X, *beside)
+    rows = pd.read_csv(io.StringIO(run("predict", "model.hldl", "data.csv", "--interval", "0.8")))
+    assert_allclose(rows[LABELS], expected.predict(X), atol=1e-6)
+    for end, bounds in zip(("low", "high"), expected.predict_interval(X, 0.8), strict=True):
+        assert_allclose(rows[[f"{label}_{end}" for label in LABELS]], bounds, atol=1e-6)
+    assert "between 0 and 1" in refused("predict", "model.hldl", "data.csv", "--interval", "90")
+
+
+def test_evaluate_uses_totals_and_weights_and_says_what_it_left_out(run):
+    options, (counts, weights, groups) = votes_file()
+    shown = json.loads(run("evaluate", *options, "-m", "aa-knn", "--folds", "3", "--json"))
+    expected = evaluation.compare({"votes": (X, counts, groups, weights)}, ["aa-knn"], n_folds=3)
+    assert shown["results"][0]["scores"]["clark"]["mean"] == pytest.approx(
+        expected.results[0].mean("clark")
+    )
+    assert "7 of 60" in shown["notes"]["votes"][0]
+
+
+def test_audit(run):
+    options, beside = votes_file()
+    assert json.loads(run("audit", *options, "--top", "5", "-o", "out.csv", "--json"))["rows"] == 5
+    rows, expected = pd.read_csv("out.csv"), evaluation.audit("two-step", X, *beside)
+    worst = expected.rows[:5]
+    assert rows["row"].tolist() == worst.tolist()
+    assert rows["id"].tolist() == [IDS[row] for row in worst]
+    assert rows["given"].tolist() == [LABELS[top] for top in beside[0][worst].argmax(axis=1)]
+    assert_allclose(rows["score"], expected.scores[worst], rtol=1e-5)
+    assert_allclose(rows["predicted_fear"], expected.predictions[worst, 1], rtol=1e-5)
+
+
 def test_evaluate(run, folder):
     frame().assign(person=np.arange(60) // 5).to_csv("data.csv")
     data = ["evaluate", "data.csv", "--labels", "joy:calm", "--group", "person"]

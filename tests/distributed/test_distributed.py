@@ -49,6 +49,20 @@ def test_a_fit_matches_the_one_in_memory(client, model, chunking):
     assert_allclose(scores(fitted), expected, atol=0.002)
 
 
+@pytest.mark.parametrize("model", [DBCLDL(), TwoStepLDL(n_anchors=100)], ids=["dbc", "two-step"])
+def test_votes_weights_groups_twins_and_wild_cells_match_memory(client, model):
+    random, rows = np.random.default_rng(0), np.arange(6000) % 4500
+    features, counts = X[rows], random.multinomial(random.integers(0, 9, 6000), D[rows])
+    features[5, 2] = -1e6
+    beside = counts, random.uniform(1, 2, 6000), rows // 50
+    expected = model.set_params(random_state=0).fit(features, *beside).predict(X_test)
+    n_repeats, lazy = model.n_repeats_, [chunked(each, 700) for each in beside]
+    distributed.fit(model, chunked(features, CHUNKINGS["uneven"]), *lazy)
+    assert model.n_repeats_ == n_repeats > 1000
+    assert_array_equal(model.left_out_rows_, np.flatnonzero(counts.sum(axis=1) == 0))
+    assert np.abs(model.predict(X_test) - expected).mean() < 0.002
+
+
 def test_the_random_start_depends_on_the_row_and_not_the_chunk(client):
     model = DBCLDL(100, max_iter=1, random_state=0)
     expected = codes.unpack(model.fit(X, D).codes_, 100)

@@ -74,6 +74,12 @@ def _one_hot(classes: Array, categories: Any, name: str) -> Labels:
     return Labels(D, None, names, are_classes=True)
 
 
+def _is_column_of_classes(values: Array) -> bool:
+    """Tell a single column from the degrees of a single label, which are all 1."""
+    is_numeric = values.dtype.kind in "fiu"
+    return values.shape[1:] == (1,) and not (is_numeric and np.allclose(values, 1, atol=0.01))
+
+
 def read_labels(y: MatrixLike, n_rows: int | None = None, name: str = "y") -> Labels:
     """Read distributions, counts of votes, or a vector or single column of classes."""
     if y is None:
@@ -83,7 +89,7 @@ def read_labels(y: MatrixLike, n_rows: int | None = None, name: str = "y") -> La
     values = y if is_sparse(y) else np.asarray(y)
     if n_rows is not None and values.ndim and values.shape[0] != n_rows:
         raise ValueError(f"X has {n_rows:,} rows, but {name} has {values.shape[0]:,}")
-    if not is_sparse(y) and (values.ndim == 1 or values.shape[1:] == (1,)):
+    if not is_sparse(y) and (values.ndim == 1 or _is_column_of_classes(values)):
         return _one_hot(values.ravel(), getattr(getattr(y, "dtype", 0), "categories", None), name)
     matrix = as_label_matrix(values, name)
     if are_distributions(matrix):

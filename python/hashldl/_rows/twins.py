@@ -14,6 +14,7 @@ _GLANCED_COLUMNS = 6
 _GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)
 _SAMPLE_ROWS = 20_000
 _MAX_FEW_VALUES = 256
+_COPIED_SHARE = 0.9
 
 
 class Twins(NamedTuple):
@@ -30,6 +31,12 @@ class Twins(NamedTuple):
     @property
     def exist(self) -> bool:
         return len(self.first_rows) < len(self.of_row)
+
+    def are_copies(self, D: Array) -> bool:
+        """Tell whether nearly every set of twins agrees exactly in its rows of D."""
+        differs = np.abs(D - D[self.first_rows][self.of_row]).max(axis=1) > 1e-9
+        agrees = np.bincount(self.of_row, differs) == 0
+        return bool(agrees[np.bincount(self.of_row) > 1].mean() >= _COPIED_SHARE)
 
     def sums(self, values: Array, weights: Array) -> Array:
         """Return the weighted sum of the rows of `values` for each distinct row."""

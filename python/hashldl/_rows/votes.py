@@ -16,7 +16,6 @@ from hashldl._rows.twins import Twins, find_keys, join_groups
 
 # Weights that leave this share of the effective rows change nothing worth their cost.
 _EVEN_SHARE = 0.99
-_COPIED_SHARE = 0.9
 _ROUNDING = 1e-12
 
 # Takes weighted rows. Returns the numbers of some, and their squared errors when held out.
@@ -91,12 +90,9 @@ def _usable_rows(labels: Labels, weights: Array | None) -> Array:
 
 def _count_votes(D: Array, votes: Array, twins: Twins) -> Array:
     """Add up the votes of twins, unless the twins are copies of one row of counts."""
-    totals, sizes = np.bincount(twins.of_row, votes), np.bincount(twins.of_row)
-    if votes.max() > 1:
-        differences = np.bincount(twins.of_row, squares(D - D[twins.first_rows][twins.of_row]))
-        if np.mean(differences[sizes > 1] <= _ROUNDING) >= _COPIED_SHARE:
-            return totals / sizes
-    return totals
+    totals = np.bincount(twins.of_row, votes)
+    are_copies = votes.max() > 1 and twins.are_copies(D)
+    return totals / np.bincount(twins.of_row) if are_copies else totals
 
 
 def _pooled_groups(groups: Array | None, twins: Twins) -> Array | None:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+import hashldl
 from hashldl._base.progress import track
 from hashldl._base.types import MatrixLike
 from hashldl._base.validation import check_choice, check_integer
@@ -50,6 +51,8 @@ def _run(
         keywords.pop("groups", None)  # A search would take them for its own folds.
         estimator = _with_tuned_k(estimator, inner)
     X_train, X_test = data.features(train), data.features(test)
+    if isinstance(estimator, hashldl.TrainingMeanLDL):  # The floor must not refuse a raw table.
+        X_train, X_test = np.zeros((len(train), 1)), np.zeros((len(test), 1))
     start = time.perf_counter()
     try:
         estimator.fit(X_train, y, **keywords)

@@ -13,6 +13,8 @@ from hashldl._rows.twins import Twins, find_keys, join_groups, repeat_by_chance
 
 Split = tuple[Array, Array]
 
+_ENOUGH_DISTINCT_ROWS = 20
+
 
 def splits(n_rows: int, groups: Array | None, n_folds: int, seed: int | None) -> list[Split]:
     from sklearn.model_selection import GroupKFold, KFold
@@ -74,7 +76,9 @@ class LabelledRows:
             usable &= True if amounts is None else amounts > 0
         self.kept, self.notes = np.flatnonzero(usable), []
         if n_left_out := self.n_given - len(self.kept):
-            self.notes.append(f"{n_left_out:,} rows without votes or weight were left out.")
+            self.notes.append(
+                f"Left out for lack of votes or weight: {n_left_out:,} of {self.n_given:,} rows."
+            )
         self.repeat_by_chance = False
         self.units = None if self.groups is None else self.groups[self.kept]
         self._keep_twins_together()
@@ -86,7 +90,9 @@ class LabelledRows:
             return
         n_repeats = len(self.kept) - len(twins.first_rows)
         repeats = f"{n_repeats:,} of {len(self.kept):,} rows repeat the features of another"
-        self.repeat_by_chance = repeat_by_chance(data, twins)
+        has_enough = len(twins.first_rows) >= _ENOUGH_DISTINCT_ROWS
+        are_copies = has_enough and twins.are_copies(self.labels.distributions[self.kept])
+        self.repeat_by_chance = not are_copies and repeat_by_chance(data, twins)
         units = twins.of_row if self.units is None else join_groups(self.units, twins)
         if self.repeat_by_chance:
             outcome = "The features have few values, so new rows will too: folds part such rows"
