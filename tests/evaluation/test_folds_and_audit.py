@@ -32,6 +32,17 @@ def test_no_fold_parts_twins(features, copies):
     assert "kept in one fold" in rows.notes[0]
 
 
+def test_a_few_twins_leave_the_other_rows_in_their_usual_folds():
+    features = X.copy()
+    features[290:] = X[:10]
+    pairs = zip(
+        LabelledRows(features, D).splits(5, 0), LabelledRows(X, D).splits(5, 0), strict=True
+    )
+    for (_, test), (_, usual) in pairs:
+        assert_array_equal(test[test < 290], usual[usual < 290])
+        assert_array_equal(test[test >= 290] - 290, test[test < 10])
+
+
 def test_twins_join_their_groups():
     features, groups = X.copy(), np.arange(300) // 10
     features[15] = features[0]

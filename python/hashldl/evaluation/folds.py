@@ -14,14 +14,23 @@ from hashldl._rows.twins import Twins, find_keys, join_groups, repeat_by_chance
 Split = tuple[Array, Array]
 
 _ENOUGH_DISTINCT_ROWS = 20
+_NEARLY_ALL = 0.9
 
 
 def splits(n_rows: int, groups: Array | None, n_folds: int, seed: int | None) -> list[Split]:
-    from sklearn.model_selection import GroupKFold, KFold
+    from sklearn.model_selection import GroupKFold, KFold, PredefinedSplit
 
     n_units, units = (n_rows, "rows") if groups is None else (len(np.unique(groups)), "groups")
     if n_units < n_folds:
         raise ValueError(f"{n_folds} folds need at least {n_folds} {units}, not {n_units}")
+    if groups is not None and n_units >= max(_NEARLY_ALL * n_rows, 10 * n_folds):
+        # A few twins just follow their first row, so that the folds stay those of other studies.
+        fold_of_row = np.empty(n_rows, int)
+        for fold, (_, test) in enumerate(splits(n_rows, None, n_folds, seed)):
+            fold_of_row[test] = fold
+        twins = Twins.by_key(groups)
+        fold_of_row = fold_of_row[twins.first_rows][twins.of_row]
+        return list(PredefinedSplit(fold_of_row).split())
     folds = (KFold if groups is None else GroupKFold)(n_folds, shuffle=True, random_state=seed)
     return list(folds.split(np.empty((n_rows, 0)), groups=groups))
 
