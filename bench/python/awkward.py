@@ -1,4 +1,4 @@
-"""Vectors unlike the benchmarks': each case gives (rows to add in turn, queries, rows to fit)."""
+"""Vectors unlike the benchmarks': each case gives rows, queries, and any rows to fit on."""
 
 import numpy as np
 

@@ -24,6 +24,11 @@ MAX_DEPTH = 2048
 PICTURE = Path(__file__).parents[2] / "docs" / "images" / "recall-speed.png"
 
 
+def codes_only(n_bytes, bias_bits):
+    n_bits = 8 * n_bytes - bias_bits
+    return VectorIndex(n_bits, bias_bits=bias_bits, keep_vectors=False, random_state=0)
+
+
 class Contest:
     def __init__(self, name, base, queries):
         self.name, self.base, self.queries = name, base, queries
@@ -36,7 +41,7 @@ class Contest:
     def short_code_trial(self, bias_bits):
         """Return the recall of one way to split 8 bytes, among base rows alone."""
         queries, base = self.base[:3000], self.base[3000:200_000]
-        index = VectorIndex(64 - bias_bits, bias_bits=bias_bits, random_state=0).fit(base)
+        index = codes_only(8, bias_bits).fit(base)
         index.add(base)
         if self.trial_truth is None:
             self.trial_truth = faiss.knn(queries, base, K)[1]
@@ -46,9 +51,7 @@ class Contest:
         if n_bytes not in self.ours:
             bias_bits = max((8, 6, 5, 4), key=self.short_code_trial) if n_bytes == 8 else 8
             start = time.perf_counter()
-            index = VectorIndex(8 * n_bytes - bias_bits, bias_bits=bias_bits, random_state=0).fit(
-                self.base
-            )
+            index = codes_only(n_bytes, bias_bits).fit(self.base)
             index.add(self.base)
             self.ours[n_bytes] = peers.Built(
                 f"{index.n_bits} + {bias_bits} bits", index, time.perf_counter() - start
@@ -103,14 +106,16 @@ class Contest:
         return max(timed, key=lambda entry: entry[0])[1:]
 
     def speed(self):
-        def our_search(built):
-            return lambda queries, depth: built.index.search(
-                queries, K, depth, n_jobs=self.n_threads
-            )[1]
+        start, index = time.perf_counter(), VectorIndex(random_state=0)
+        index.add(self.base)
 
+        def our_search(queries, effort):
+            return index.search(queries, K, n_jobs=self.n_threads, recall=1 - 1 / effort)[1]
+
+        built = peers.Built("defaults", index, time.perf_counter() - start)
+        ours = built, our_search, self.least_effort(our_search, TARGET, 2)
         stores = peers.refiners(self.base)
         theirs = [*map(self.fast_scan, SPEED_SIZES), peers.rabitq(self.base, 72, "fs")]
-        ours = self.fastest((b, [our_search(b)]) for b in map(self.our_index, SPEED_SIZES))
         peer = self.fastest((b, [peers.refined_search(b.index, s) for s in stores]) for b in theirs)
         rows = []
         for self.n_threads in (1, 2):
@@ -119,8 +124,8 @@ class Contest:
                 seconds = harness.race(*calls, repeats=25, pause=0.02 * (self.n_threads - 1))[0]
             rates = len(self.queries) / np.array(seconds)
             cells = [
-                f"{rate:,.0f} ({built.name}, depth {depth})"
-                for rate, (built, _, depth) in zip(rates, (ours, peer), strict=True)
+                f"{rates[0]:,.0f} (recall={1 - 1 / ours[2]:.2f})",
+                f"{rates[1]:,.0f} ({peer[0].name}, depth {peer[2]})",
             ]
             rows.append((self.n_threads, *cells, harness.ratio(rates[0] / rates[1], 2)))
         harness.print_table(
@@ -139,7 +144,7 @@ class Contest:
         (data.CACHE / f"curves {self.name}.json").write_text(json.dumps(curves))
 
     def curve(self, built, search, effort, megabytes):
-        efforts = sorted({max(1, round(effort * factor)) for factor in (0.5, 0.7, 1, 1.6, 3)})
+        efforts = sorted({max(2, round(effort * factor)) for factor in (0.5, 0.7, 1, 1.6, 3)})
         points = [self.measure(search, each, 2) for each in efforts]
         label = f"{built.name}: built in {built.seconds:.0f} s, {megabytes:.0f} MB"
         return {"label": label, "points": points}

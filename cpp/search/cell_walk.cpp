@@ -84,13 +84,18 @@ void CellWalk::rank_cells(size_t count) {
   const CellModel& model = job_.model;
   // A wide cell may hold a large product, however its centre lies.
   const float optimism = model.by_product ? 2 / std::sqrt(float(model.n_features + 3)) : 0;
-  order_.resize(model.n_cells);
-  for (uint32_t c = 0; c < model.n_cells; ++c) {
-    const float key = to_centres_[c] - (optimism ? optimism * job_.cells.cells[c].radius : 0);
-    order_[c] = {ordered_bits(std::bit_cast<uint32_t>(key)), c};
-  }
   Selection<uint32_t> best({std::max(2 * count, size_t(12 * effort_.breadth))});
-  best.add(order_);
+  for (uint32_t cell = 0; cell < model.n_cells;) {
+    Hit hits[kSinkHits], *next = hits;
+    const uint32_t limit = *best.limit();
+    for (const size_t end = std::min(cell + kSinkHits, model.n_cells); cell < end; ++cell) {
+      const float key =
+          to_centres_[cell] - (optimism ? optimism * job_.cells.cells[cell].radius : 0);
+      *next = {ordered_bits(std::bit_cast<uint32_t>(key)), cell};
+      next += next->distance <= limit;
+    }
+    best.add({hits, next});
+  }
   order_ = best.finish();
 }
 
@@ -98,13 +103,15 @@ void CellWalk::rank_cells(size_t count) {
 RowRange CellWalk::plan(size_t n_cells) {
   const RowRange ranks{first_strips_.size(), std::min(n_cells, job_.model.n_cells)};
   if (ranks.end > order_.size()) rank_cells(ranks.end);
-  double cost = 0;
+  size_t n_strips = 0, n_remote = 0;
   for (size_t rank = ranks.begin; rank < ranks.end; ++rank) {
-    cost += job_.per_cell + job_.per_tables * job_.model.is_remote(cell_at(rank)) +
-            job_.per_strip * double(job_.cells.cells[cell_at(rank)].n_strips());
+    n_strips += job_.cells.cells[cell_at(rank)].n_strips();
+    n_remote += job_.model.is_remote(cell_at(rank));
   }
-  spent_ += cost;
+  spent_ += double(ranks.size()) * job_.per_cell + double(n_remote) * job_.per_tables +
+            double(n_strips) * job_.per_strip;
   if (!is_within_budget()) return {};
+  first_strips_.reserve(ranks.end), strips_.reserve(strips_.size() + n_strips);
   for (size_t rank = ranks.begin; rank < ranks.end; ++rank) {
     const Cell& cell = job_.cells.cells[cell_at(rank)];
     first_strips_.push_back(uint32_t(strips_.size()));
@@ -228,6 +235,7 @@ bool CellWalk::has_measured_enough(Selection<uint64_t>& nearest) const {
 bool CellWalk::measure_enough(Selection<uint64_t>& nearest) {
   const std::optional<size_t> fixed = effort_.fixed_depth;
   std::vector<Hit> shortlist;
+  measured_.reserve(ranked_.size());
   size_t depth = fixed ? std::max(job_.k, *fixed) : nearest.k() * 5 / 4 + 8 + n_within_reach_;
   for (;; depth += depth / 3) {
     // What the pool holds is tried before the cells are scanned again.

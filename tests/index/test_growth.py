@@ -65,6 +65,19 @@ def test_an_index_grown_from_one_row_is_as_good_as_one_built_at_once(learnings):
     assert recall_of(index, Q, X, rerank=0) > recall_of(built(X), Q, X, rerank=0) - 0.05
 
 
+@pytest.mark.parametrize("metric", ["euclidean", "cosine", "inner_product"])
+@pytest.mark.parametrize(("n_distinct", "width"), [(1, 48), (2, 48), (9, 3), (5000, 1)])
+def test_cells_are_learned_from_degenerate_rows(metric, n_distinct, width):
+    rows = X[np.arange(5000) % n_distinct, :width]
+    index = built(rows, metric=metric)
+    expected = index.search(Q[:, :width], recall=1)[0]
+    for rerank in (None, 4999):
+        assert_allclose(index.search(Q[:, :width], rerank=rerank)[0], expected, atol=1e-12)
+    assert np.isfinite(index.search(Q[:, :width], rerank=0)[0]).all()
+    index.remove(index.ids[3:])
+    assert index.search(Q[:, :width], rerank=1)[1].shape == (200, 3)
+
+
 def test_a_small_index_is_exact():
     index = built(X[:300])
     index.add(X[:1] + 1e4)

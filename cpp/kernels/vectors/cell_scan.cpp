@@ -1,5 +1,7 @@
 #include "kernels/vectors/cell_scan.hpp"
 
+#include <math.h>
+
 #include "simd/floats.hpp"
 
 namespace hashldl::HASHLDL_LEVEL {
@@ -206,9 +208,9 @@ HASHLDL_INLINE void sum_strip(const Tables& tables, const uint8_t* strip, size_t
 }
 #endif
 
-size_t scan(const CellQuery& query, const uint8_t* strips, size_t begin, size_t end,
-            uint32_t first_row, HitSink& sink) {
-  const Tables tables = query.tables;
+size_t scan(CellQuery query, const uint8_t* strips, size_t begin, size_t end, uint32_t first_row,
+            HitSink& sink) {
+  const Tables& tables = query.tables;
   const size_t size = strip_bytes(tables.n_pairs), ahead = kStripsAhead * size;
   for (; begin < end && sink.count < sink.enough; ++begin) {
     const uint8_t* strip = strips + begin * size;
@@ -218,19 +220,27 @@ size_t scan(const CellQuery& query, const uint8_t* strips, size_t begin, size_t 
     alignas(64) int32_t sums[kStripRows];
     alignas(64) float estimates[kStripRows];
     sum_strip(tables, strip, ahead, sums);
+    const float* scales = biases + kStripRows;
+    Floats least = Floats::Constant(INFINITY);
+    HASHLDL_UNROLL
+    for (size_t i = 0; i < kStripRows; i += kFloats) {
+      const Floats sum = Eigen::Array<int32_t, kFloats, 1>::Map(sums + i).cast<float>();
+      const Floats estimate = Floats::Map(biases + i) + query.base -
+                              Floats::Map(scales + i) * (sum * tables.slope + tables.intercept);
+      Floats::Map(estimates + i) = estimate;
+      least = least.min(estimate);
+    }
+    least -= query.limit;
+    if (positive_bits(least.data()) == low_bits(kFloats) && !query.reaches) continue;
+
     uint32_t far = 0, within_reach = 0;
     HASHLDL_UNROLL
     for (size_t i = 0; i < kStripRows; i += kFloats) {
-      const Floats scales = Floats::Map(biases + kStripRows + i);
-      const Floats sum = Eigen::Array<int32_t, kFloats, 1>::Map(sums + i).cast<float>();
-      const Floats estimate =
-          Floats::Map(biases + i) + query.base - scales * (sum * tables.slope + tables.intercept);
-      Floats::Map(estimates + i) = estimate;
-      const Floats excess = estimate - query.limit;
+      const Floats excess = Floats::Map(estimates + i) - query.limit;
       far |= positive_bits(excess.data()) << i;
       if (!query.reaches) continue;
-      const Floats room =
-          Floats::Map(query.reaches + begin * kStripRows + i) + scales * query.tolerance - estimate;
+      const Floats room = Floats::Map(query.reaches + begin * kStripRows + i) +
+                          Floats::Map(scales + i) * query.tolerance - Floats::Map(estimates + i);
       within_reach |= positive_bits(room.data()) << i;
     }
     for (uint32_t near = ~far | within_reach; near; near &= near - 1) {

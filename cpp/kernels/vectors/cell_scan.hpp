@@ -60,8 +60,8 @@ struct CellKernels {
                         uint8_t* entries);
 
   // Scans from strip `begin`, numbering the cell's rows from `first_row`. Returns where it stopped.
-  size_t (*scan)(const CellQuery&, const uint8_t* strips, size_t begin, size_t end,
-                 uint32_t first_row, HitSink&);
+  size_t (*scan)(CellQuery, const uint8_t* strips, size_t begin, size_t end, uint32_t first_row,
+                 HitSink&);
 };
 HASHLDL_KERNEL_TABLE(CellKernels, cell_kernels)
 

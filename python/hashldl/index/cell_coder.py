@@ -24,7 +24,7 @@ from hashldl.hashing.base import Hasher
 from hashldl.hashing.codebook import least_squares, signs_of
 from hashldl.index.blurring import blurred
 
-_TRAINING_ROWS_PER_CELL, _CLUSTERING_ROUNDS = 40, 6
+_TRAINING_ROWS_PER_CELL, _CLUSTERING_ROUNDS = 64, 8
 _FEWEST_ROWS_PER_CELL = 64  # On average. Fewer would not repay a cell's tables.
 _FEWEST_MEMBERS = 3  # A centre of fewer training rows would give them away.
 _CODED_ROWS = 16_384
