@@ -155,7 +155,8 @@ def test_a_sheet_as_people_lay_it_out(workbook, short_samples):
 
 def test_a_sheets_totals_and_its_name_are_asked_for(workbook):
     rows = [list("abcd"), *X.tolist(), X.sum(axis=0).tolist()]
-    path = workbook(notes=[["Read me"]], data=rows)
+    assert_array_equal(datasets.load_vectors(workbook(notes=[["Read me"]], data=rows[:-1])), X)
+    path = workbook(notes=[["a", 1]], data=rows)
     with pytest.raises(ValueError, match=r"several sheets.*sheet=.*notes, data"):
         datasets.load_vectors(path)
     with pytest.raises(ValueError, match="row 32 looks like a row of totals"):

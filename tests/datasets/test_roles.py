@@ -114,6 +114,12 @@ def test_a_dataframes_index_is_a_key_whatever_its_name(tmp_path):
     assert (data.roles["id"], data.roles["keys"]) == (["sample"], ["depth"])
 
 
+def test_a_column_of_names_is_the_id_wherever_it_stands(save):
+    days = pd.date_range("2024-01-01", periods=N).astype(str)
+    frame = ITEMS.assign(day=days, caption=[f"a {x}" for x in PHOTOS], photo=PHOTOS)
+    assert Vectors(save(frame)).id_name == "photo"
+
+
 def test_a_leading_category_is_not_the_id(csv):
     data = read(csv(pd.DataFrame({"smoker": ["yes", "no"] * 30}).join(ITEMS).join(VOTES)))
     assert (data.ids, data.left_out) == (None, ["smoker"])

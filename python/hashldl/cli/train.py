@@ -75,8 +75,11 @@ def train(
         model.feature_names_in_ = np.array(rows.feature_names, object)
     if rows.label_names:
         model.label_names_ = np.array(rows.label_names, object)
-    if file_options.id_column:
-        model.annotations = {"id_column": file_options.id_column}
+    # A few new rows would not show which column holds their names.
+    if id_column := file_options.id_column or (
+        rows.feature_names and rows.roles.get("id", [""])[0]
+    ):
+        model.annotations = {"id_column": id_column}
     model.save(output)
     facts = {
         "file": str(output),

@@ -1,6 +1,8 @@
 """Arrow columns as numbers or text. A fault is a RowError, to which the table adds the place."""
 
+import binascii
 import uuid
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -84,17 +86,40 @@ def _as_floats(values: Any, width: int) -> Any:
 def _split_vectors(texts: Any) -> Any:
     """Split cells such as [1, 2], [1 2] or {1,2}."""
     inner = pc.ascii_trim(texts, "[]{} \n")
-    if pc.all(pc.match_substring(inner, ",")).as_py():
-        return pc.split_pattern(inner, ",")
+    first = (inner[0].as_py() or "") if len(inner) else ""
+    if "," in first:
+        with suppress(pa.ArrowInvalid):  # Most files use one separator all the way down.
+            lists = pc.split_pattern(inner, ", " if ", " in first else ",")
+            return lists.cast(pa.list_(pa.float64()))
     return pc.ascii_split_whitespace(pc.replace_substring(inner, ",", " "))
+
+
+def hex_bytes(texts: Any, n_bytes: int) -> Array | None:
+    """Decode cells that are all plain hex of this length, without a Python string for each."""
+    parts = []
+    for chunk in filter(len, getattr(texts, "chunks", [texts])):
+        if chunk.type not in (pa.string(), pa.large_string()) or chunk.null_count:
+            return None
+        _, offsets, data = chunk.buffers()
+        starts = np.frombuffer(offsets, np.int32 if chunk.type == pa.string() else np.int64)
+        starts = starts[chunk.offset :][: len(chunk) + 1]
+        if (np.diff(starts) != 2 * n_bytes).any():
+            return None
+        try:
+            parts.append(binascii.a2b_hex(memoryview(data)[starts[0] : starts[-1]]))
+        except ValueError:
+            return None
+    return np.frombuffer(b"".join(parts), np.uint8).reshape(-1, n_bytes)
 
 
 def as_block(values: Any, width: int) -> Array:
     """Return a column of numbers, or of vectors, as a finite matrix of this width."""
+    if width > 1 and getattr(values, "num_chunks", 0) > 1:
+        with suppress(RowError):  # Small parts stay in the cache, but do not know their rows.
+            return np.concatenate([as_block(chunk, width) for chunk in values.chunks])
     values = plain(values)
-    if is_text(values.type):
-        values = values.cast(pa.large_string())
-        values = _split_vectors(values) if width > 1 else values
+    if is_text(values.type) and width > 1:
+        values = _split_vectors(values.cast(pa.string()))
     if is_list(values.type):
         lengths = np.nan_to_num(pc.list_value_length(values).to_numpy(zero_copy_only=False))
         if (lengths != width).any():

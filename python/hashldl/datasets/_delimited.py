@@ -21,11 +21,18 @@ from hashldl.datasets._arrow_values import own_buffer
 from hashldl.datasets._sheet import Sheet
 from hashldl.datasets._table import Piece, Wanted
 from hashldl.datasets._text_layout import TextFormat, find_decimal, find_layout, sample_rows
-from hashldl.datasets._text_rows import is_blank, open_text, read_line, split_rows
+from hashldl.datasets._text_rows import count_of, is_blank, open_text, read_line, split_rows
 
 CHUNK_CHARACTERS = 1 << 23
 # A cell that ends in a point and digits, unless it is a date.
 _POINTED = re.compile(r'\.(?<!\.\d\d\.)\d+[ "]*(?:[;\n]|\Z)')
+
+
+def _has_spaced_quote(data: memoryview, delimiter: str) -> bool:
+    """Tell whether a quoted cell starts after a space, which Arrow would not see as quoted."""
+    text = np.frombuffer(data, np.uint8)
+    before = np.flatnonzero(text[2:] == ord('"'))
+    return bool(((text[before] == ord(delimiter)) & (text[before + 1] == ord(" "))).any())
 
 
 class Delimited(Sheet):
@@ -65,11 +72,11 @@ class Delimited(Sheet):
         has_quotes = '"' in chunk
         if numeric & set(wanted.texts) or not delimiter.isascii():
             return None
-        if has_quotes and f'{delimiter} "' in chunk:
-            return None
         if self._may_hide_thousands(wanted) and _POINTED.search(chunk):
             return None
         data = memoryview(chunk.encode())
+        if has_quotes and _has_spaced_quote(data, delimiter):
+            return None
         n_blank_lines = 0
         while len(data) > 1 and bytes(data[-2:]) == b"\n\n":
             data, n_blank_lines = data[:-1], n_blank_lines + 1
@@ -94,8 +101,8 @@ class Delimited(Sheet):
             return None
         lines = line + np.arange(len(table))
         if has_quotes:
-            n_lines = chunk.count("\n") + (not chunk.endswith("\n")) - n_blank_lines
-            if len(table) != n_lines or chunk.count('"') % 2:
+            n_lines = count_of("\n", data) + (not chunk.endswith("\n"))
+            if len(table) != n_lines or count_of('"', data) % 2:
                 return None
         texts = [pc.utf8_trim_whitespace(table[str(c)]).combine_chunks() for c in wanted.texts]
         # Only a number or some text proves that no row is blank.

@@ -2,16 +2,21 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+import pyarrow.csv
 
+from hashldl._base.types import Array
+from hashldl.datasets._arrow_values import own_buffer
 from hashldl.datasets._table import Piece, Table, Wanted
 from hashldl.datasets._text_layout import TextFormat
-from hashldl.datasets._text_rows import open_text, read_line
+from hashldl.datasets._text_rows import count_of, open_text, read_line
 
 CHUNK_CHARACTERS = 1 << 23
 
@@ -39,15 +44,29 @@ class Fps(Table):
             for _ in islice(file, self._n_header_lines):
                 pass
             while chunk := file.read(CHUNK_CHARACTERS) + read_line(file, self.path):
-                lines = pc.split_pattern(pa.array([chunk]), "\n").flatten()
-                filled = np.flatnonzero(pc.binary_length(lines))
-                fields = pc.split_pattern(lines.take(filled), "\t", max_splits=2)
-                if len(bare := np.flatnonzero(np.asarray(pc.list_value_length(fields)) < 2)):
-                    raise ValueError(
-                        f"{self.path}: line {line + filled[bare[0]]} has no tab and id"
-                    )
-                if len(filled):
-                    yield Piece(
-                        [], [pc.list_element(fields, c) for c in wanted.texts], line + filled
-                    )
-                line += len(lines) - 1
+                columns, lines = self._split(data := chunk.encode(), line)
+                if len(lines):
+                    yield Piece([], [columns[column] for column in wanted.texts], lines)
+                line += count_of("\n", data)
+
+    def _split(self, data: bytes, line: int) -> tuple[list[Any], Array]:
+        """Return the fingerprints, the ids and their lines. Any further fields are dropped."""
+        with suppress(pa.ArrowInvalid):
+            table = pyarrow.csv.read_csv(
+                own_buffer(data),
+                pyarrow.csv.ReadOptions(column_names=self.names),
+                pyarrow.csv.ParseOptions(
+                    delimiter="\t", quote_char=False, ignore_empty_lines=False
+                ),
+                pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(self.names, pa.string())),
+            )
+            if pc.min(pc.binary_length(table[0])).as_py():
+                return [column.combine_chunks() for column in table], line + np.arange(len(table))
+        rows = {
+            i: text.split("\t") for i, text in enumerate(data.decode().split("\n"), line) if text
+        }
+        for number, fields in rows.items():
+            if len(fields) < 2:
+                raise ValueError(f"{self.path}: line {number} has no tab and id")
+        columns = [pa.array([row[c] for row in rows.values()], pa.string()) for c in (0, 1)]
+        return columns, np.array(list(rows), np.int64)

@@ -107,8 +107,14 @@ def default_bits(spelling: str, cell: str) -> int:
 
 def column_codes(columns: list[Any], spelling: str, format: str, n_bits: int) -> Codes:
     """Convert Arrow columns of hashes. Only integers may take several."""
+    from hashldl.datasets._arrow_values import hex_bytes
+
     if spelling == "integer":
         return _integer_codes(np.column_stack(list(map(_integers, columns))), format, n_bits)
+    if spelling == "hex" and format != "words" and (n_bits % 8 == 0 or format == "fps"):
+        data = hex_bytes(columns[0], -(-n_bits // 8))
+        if data is not None:
+            return _byte_codes(data, format, n_bits)
     cells = columns[0].to_pylist()
     if spelling == "bits":
         return matrix_codes(_bits([cell or "" for cell in cells]), "bits", n_bits)

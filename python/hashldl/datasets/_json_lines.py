@@ -19,7 +19,7 @@ from hashldl.datasets._arrow_values import as_texts, own_buffer
 from hashldl.datasets._numbers import is_missing
 from hashldl.datasets._table import Piece, Table, Wanted, kind_of_cells
 from hashldl.datasets._text_layout import TextFormat
-from hashldl.datasets._text_rows import open_text, read_line
+from hashldl.datasets._text_rows import count_of, open_text, read_line
 
 CHUNK_CHARACTERS = 1 << 23
 _SAMPLE_CHARACTERS, _MIN_SAMPLE_ROWS = 1 << 17, 12
@@ -96,8 +96,9 @@ class JsonLines(Table):
         line = 1
         with open_text(self.path, self._codec) as file:
             while chunk := file.read(CHUNK_CHARACTERS) + read_line(file, self.path):
-                n_lines = chunk.count("\n") + (not chunk.endswith("\n"))
-                columns, lines = self._quickly(chunk, types), np.arange(line, line + n_lines)
+                data = chunk.encode()
+                n_lines = count_of("\n", data) + (not chunk.endswith("\n"))
+                columns, lines = self._quickly(data, types), np.arange(line, line + n_lines)
                 if columns is None or len(next(iter(columns.values()))) != n_lines:
                     columns, lines = self._carefully(chunk, line, types, wanted)
                 line += n_lines
@@ -108,11 +109,11 @@ class JsonLines(Table):
                     ]
                     yield Piece(matrices, [as_texts(columns[c]) for c in wanted.texts], lines)
 
-    def _quickly(self, chunk: str, types: dict[int, Any]) -> dict[int, Any] | None:
+    def _quickly(self, data: bytes, types: dict[int, Any]) -> dict[int, Any] | None:
         try:
             schema = pa.schema({self.names[column]: type for column, type in types.items()})
             options = pyarrow.json.ParseOptions(schema, unexpected_field_behavior="ignore")
-            source = pa.BufferReader(own_buffer(chunk.encode()))
+            source = pa.BufferReader(own_buffer(data))
             table = pyarrow.json.read_json(source, parse_options=options)
             table.validate(full=True)
         except (pa.ArrowException, UnicodeError):

@@ -25,6 +25,7 @@ _DATE = re.compile(r"(.*_)?date")
 _LABEL = re.compile(r"labels?([_.\d].*)?")
 _ABOUT_LABELS = re.compile(r"labell?(ed|er|ing).*")
 _TOTAL = re.compile(r"(.*[_.])?(total|sum)s?([_.].*)?")
+_NAME = re.compile(r"(?!\d+[-/.:]\d+[-/.:]\d)\S+")
 _ANSWERS = {"yes", "no", "y", "n", "t", "f"}
 
 _MIN_EVIDENCE_ROWS, _MAX_EVIDENCE_ROWS = 10, 100_000
@@ -141,11 +142,20 @@ def _is_category(cells: Sequence[str]) -> bool:
     return is_few or values <= _ANSWERS or len(values) <= 2 < len(cells) - 1
 
 
+def _are_names(cells: Sequence[str]) -> bool:
+    """Tell distinct words, such as file names, from sentences, dates and hashes."""
+    is_distinct = len(set(cells)) == len(cells) >= _MIN_EVIDENCE_ROWS
+    return is_distinct and all(map(_NAME.fullmatch, cells)) and not hash_spelling(cells)
+
+
 def usual_id(table: Table, among: Collection[int]) -> list[int]:
-    """Return a key that is not the rater's, or else a leading column of names."""
+    """Return a key that is not the rater's, or else a leading column of text, or one of names."""
     candidates = named_keys(table)
-    if table.kinds[0] == "text" and not _is_category(table.samples[0]):
-        candidates.append(0)
+    first = next((column for column, kind in enumerate(table.kinds) if kind != "empty"), 0)
+    if table.kinds[first] == "text" and not _is_category(table.samples[first]):
+        candidates.append(first)
+    texts = (column for column, kind in enumerate(table.kinds) if kind == "text")
+    candidates += [column for column in texts if _are_names(table.samples[column])]
     usable = (c for c in candidates if table.kinds[c] in ("number", "text", "bytes"))
     return [c for c in usable if c in among and not is_rater(table, c)][:1]
 

@@ -8,6 +8,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, NamedTuple
 
+import numpy as np
+
 from hashldl._base.limits import MAX_LINE_CHARACTERS
 
 
@@ -38,6 +40,11 @@ def read_line(file: IO[str], path: Path) -> str:
     if len(line) > MAX_LINE_CHARACTERS:
         raise ValueError(f"{path} has a line past the limit of {MAX_LINE_CHARACTERS:,} characters")
     return line
+
+
+def count_of(character: str, data: bytes | memoryview) -> int:
+    """Count an ASCII character, several times faster than `bytes.count`."""
+    return int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord(character)))
 
 
 def split_rows(lines: Iterable[str], delimiter: str, first_line: int, path: Path) -> Iterator[Row]:

@@ -11,19 +11,20 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from python_calamine import CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
+from python_calamine import CalamineWorkbook, CellError, SheetTypeEnum, SheetVisibleEnum
 
 from hashldl._base.limits import MAX_SHEET_CELLS, check_count, check_declared_size, check_memory
 from hashldl._base.listing import listing
 from hashldl._base.matrices import row_slices
 from hashldl._base.types import Array
+from hashldl.datasets._numbers import vector_length
 from hashldl.datasets._sheet import Sheet
 from hashldl.datasets._table import Piece, Wanted
 from hashldl.datasets._text_layout import TextFormat, find_layout
 from hashldl.datasets._text_rows import Row, is_blank
 from hashldl.datasets._variables import faults_of
 
-_CHUNK_CELLS, _SAMPLE_CELLS, _MIN_SAMPLE_ROWS = 1 << 18, 1 << 13, 12
+_CHUNK_CELLS, _SAMPLE_CELLS, _MIN_SAMPLE_ROWS = 1 << 18, 1 << 12, 12
 _BYTES_PER_CELL = 80
 _EXTENT = re.compile(rb'<(?:\w+:)?dimension ref="[A-Z]+\d+:([A-Z]{1,3})(\d{1,9})"')
 
@@ -44,8 +45,15 @@ def _check_size(path: Path) -> None:
                 check_memory(width * int(extent[2]) * _BYTES_PER_CELL, what)
 
 
+def _is_notes(sheet: Any) -> bool:
+    """Tell one column of sentences."""
+    cells = [row[0] for row in sheet.to_python() if row[0] != ""] if sheet.width == 1 else []
+    is_text = all(type(cell) is str and not vector_length(cell) for cell in cells)
+    return bool(cells) and is_text and " " in cells[-1]
+
+
 def _cells(path: Path, name: str | None) -> list[list[Any]]:
-    """Return the rows of the named sheet, or of the only one that shows anything."""
+    """Return the rows of the named sheet, or of the only one that shows a table."""
     with faults_of(path):
         _check_size(path)
         with CalamineWorkbook.from_path(path) as book:
@@ -53,9 +61,14 @@ def _cells(path: Path, name: str | None) -> list[list[Any]]:
             names = [each.name for each in listed if each.name == name]
             names = names or [x.name for x in listed if x.visible == SheetVisibleEnum.Visible]
             sheets = (book.get_sheet_by_name(each, load_merged_cells=False) for each in names)
-            filled = list(islice((sheet for sheet in sheets if sheet.height), 2))
-            if len(filled) < 2:
-                return filled[0].to_python(skip_empty_area=False) if filled else []
+            filled = (
+                sheet.to_python(skip_empty_area=False, preserve_errors=True)
+                for sheet in sheets
+                if sheet.height and (len(names) == 1 or not _is_notes(sheet))
+            )
+            tables = list(islice(filled, 2))
+            if len(tables) < 2:
+                return tables[0] if tables else []
     raise ValueError(
         f"{path} has several sheets; name one with `TextFormat(sheet=...)`: {listing(names)}"
     )
@@ -63,7 +76,7 @@ def _cells(path: Path, name: str | None) -> list[list[Any]]:
 
 def _text_of(cell: Any, decimal: str | None = None) -> str:
     if type(cell) is not float:
-        return str(cell).strip()
+        return cell.value if type(cell) is CellError else str(cell).strip()
     if cell.is_integer() and abs(cell) <= 2**53:
         return str(int(cell))
     # The exponent keeps 1.234 from being taken for thousands.
