@@ -7,6 +7,7 @@ from http.server import HTTPServer, SimpleHTTPRequestHandler
 
 import numpy as np
 import pytest
+import requests
 import scipy.io
 from numpy.testing import assert_array_equal
 
@@ -77,6 +78,15 @@ def test_a_failed_download_says_which_file_to_put_where(server, tmp_path, monkey
 
     (tmp_path / "served/SJAFFE.mat").rename(tmp_path / "cache/SJAFFE.mat")
     assert_array_equal(datasets.load("SJAFFE")[0], X)
+
+
+def test_a_bad_proxy_is_not_a_bad_checksum(monkeypatch):
+    def refuse(*_, **__):
+        raise requests.exceptions.InvalidProxyURL  # A ValueError, as a wrong checksum is.
+
+    monkeypatch.setattr(requests, "get", refuse)
+    with pytest.raises(OSError, match=r"cannot download SJAFFE \(InvalidProxyURL\)"):
+        datasets.load("SJAFFE")
 
 
 def test_only_a_known_name_is_ever_requested(server):

@@ -101,6 +101,12 @@ def test_measurements_are_not_taken_for_keys(csv):
     assert Vectors(csv(pixels)).n_features == 3000
 
 
+def test_a_grid_of_queries_is_not_a_key_where_the_model_needs_it(csv):
+    path = csv(ITEMS.assign(age=range(N)))
+    assert Vectors(path, n_features=4).feature_names == [*FEATURES, "age"]
+    assert Vectors(path, n_features=3).feature_names == FEATURES
+
+
 def test_a_shuffled_key_is_found_beyond_the_sample(tmp_path):
     frame = pd.DataFrame({"x": RANDOM.random(3000), "n": RANDOM.permutation(3000)})
     frame.to_parquet(tmp_path / "a.parquet")

@@ -3,12 +3,14 @@
 import binascii
 import uuid
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from hashldl._base.threads import parallel_map
 from hashldl._base.types import Array
 from hashldl._base.validation import RowError
 
@@ -115,8 +117,9 @@ def hex_bytes(texts: Any, n_bytes: int) -> Array | None:
 def as_block(values: Any, width: int) -> Array:
     """Return a column of numbers, or of vectors, as a finite matrix of this width."""
     if width > 1 and getattr(values, "num_chunks", 0) > 1:
-        with suppress(RowError):  # Small parts stay in the cache, but do not know their rows.
-            return np.concatenate([as_block(chunk, width) for chunk in values.chunks])
+        with suppress(RowError):  # The parts do not know their rows, so the whole names the fault.
+            convert = partial(as_block, width=width)
+            return np.concatenate(list(parallel_map(convert, values.chunks, pa.cpu_count())))
     values = plain(values)
     if is_text(values.type) and width > 1:
         values = _split_vectors(values.cast(pa.string()))

@@ -231,13 +231,15 @@ def _matching(roles: Roles, selection: Selection, option: str) -> list[int]:
     return list(dict.fromkeys(columns))
 
 
-def _plain_numbers(roles: Roles, option: str) -> list[int]:
+def _plain_numbers(roles: Roles, option: str, n_expected: int | None = None) -> list[int]:
     """Return the free columns of numbers, and leave out those that are keys or dates."""
     table, free = roles.table, roles.free()
     roles.leave_out(set(named_keys(table)).intersection(free), "keys")
     roles.leave_out([c for c in free if _DATE.fullmatch(folded(table.names[c]))], "dates")
     vectors = [column for column in roles.free() if table.kinds[column] == "vector"]
     numbers = [column for column in roles.free() if table.kinds[column] == "number"]
+    if table.width_of(vectors + numbers) == n_expected:  # A grid of queries is evenly spaced too.
+        return sorted(vectors + numbers)
     if len(vectors) > 1:
         raise ValueError(
             f"{table.path} has several columns of vectors; choose with `{option}`: "
@@ -279,7 +281,7 @@ def choose_labels(roles: Roles, selection: Selection, *, is_label_file: bool = F
         roles.leave_out([column for column in totals if column not in exact], "totals")
 
 
-def choose_features(roles: Roles, selection: Selection) -> None:
+def choose_features(roles: Roles, selection: Selection, n_expected: int | None = None) -> None:
     """Choose the features, if there are any, and the id. Every other column gets its reason."""
     table = roles.table
     if selection:
@@ -294,7 +296,7 @@ def choose_features(roles: Roles, selection: Selection) -> None:
         return
     labels = [c for c in roles.free() if _LABEL.fullmatch(folded(table.names[c]))]
     roles.leave_out(labels, "other labels")
-    roles.features = _plain_numbers(roles, "features")
+    roles.features = _plain_numbers(roles, "features", n_expected)
     explain_the_rest(roles)
 
 

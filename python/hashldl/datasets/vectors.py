@@ -107,6 +107,7 @@ class Vectors:
         self.feature_names: list[str] | None = None
         self.left_out: list[str] = []
         self.n_rows: int | None
+        self._n_expected = n_features
         self._spelling: str | None = None
         self._wants_codes = bool(codes or usual_codes) or self.metric in ("hamming", "jaccard")
         self._may_be_codes = self._wants_codes or (n_features is None and self.metric is None)
@@ -151,7 +152,7 @@ class Vectors:
             if not names:
                 explain_the_rest(roles)
         else:
-            choose_features(roles, choices.features)
+            choose_features(roles, choices.features, self._n_expected)
         if not (columns := roles.features):
             raise roles.no_features()
         self._wanted = Wanted([columns], roles.id, roles.blank)
