@@ -37,6 +37,7 @@ def kernel_learners(
     draw: Draw,
     *,
     n_anchors: int,
+    fewest: int,
     random: np.random.Generator,
     n_threads: int,
     verbose: bool,
@@ -44,7 +45,7 @@ def kernel_learners(
     """Try the views on the drawn rows, and return a learner for each that is kept."""
     degrees = targets.values[:, : len(data.label_mean)]
     few = Sample.of(data, degrees, draw, np.clip(len(data) // 16, *_TUNING_ROWS))
-    views = choose_views(candidate_views(Sample.of(data, degrees, draw)), few, n_threads)
+    views = choose_views(candidate_views(Sample.of(data, degrees, draw)), few, fewest, n_threads)
     return [
         KernelLearner(view, choose_anchors(data, n_anchors, random), targets, n_threads, verbose)
         for view in views

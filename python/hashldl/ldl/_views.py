@@ -153,7 +153,7 @@ def tune(view: View, sample: Sample, *, vary_width: bool = True) -> tuple[View, 
             return view_at(here), targets - trial(here)[1]
 
 
-def choose_views(views: list[View], sample: Sample, n_threads: int) -> list[View]:
+def choose_views(views: list[View], sample: Sample, fewest: int, n_threads: int) -> list[View]:
     """Tune each view, and keep the best with those that improve its blend enough to pay."""
     remaining = list(parallel_map(lambda view: tune(view, sample), views, n_threads))
     chosen: list[View] = []
@@ -164,7 +164,7 @@ def choose_views(views: list[View], sample: Sample, n_threads: int) -> list[View
             blend([*predictions, held_out], sample.targets, sample.weights)[1]
             for _, held_out in remaining
         ]
-        if min(errors) >= _WORTH_A_VIEW * error:
+        if len(chosen) >= fewest and min(errors) >= _WORTH_A_VIEW * error:
             break
         error = min(errors)
         view, held_out = remaining.pop(errors.index(error))

@@ -21,7 +21,7 @@ from hashldl.ldl.fence import Fence
 from hashldl.ldl.held_out import HeldOut, HoldOut, Intervals, Recall, fit_trust, recall_shares
 
 # With fewer distinct rows a model's own tuning is too noisy to rely on, and refitting is cheap.
-_FEW_ROWS = 50
+_FEW_ROWS = 100
 _HELD_OUT_ROWS = 1000
 
 
@@ -45,6 +45,7 @@ class LDLEstimator(Supervised):
     holds_out_every_row: ClassVar[bool] = False
     # Set where values far out do no harm in training, so that only queries need clipping.
     _bears_heavy_tails: ClassVar[bool] = False
+    _is_auditing = False
     _pilot = staticmethod(pilot_errors)
 
     n_labels_: int
@@ -107,6 +108,7 @@ class LDLEstimator(Supervised):
         This needs `holds_out_every_row`, and changes nothing. With few rows it returns None.
         """
         draft: Self = self._unfitted_copy()
+        vars(draft)["_is_auditing"] = True
         rows = self._read(draft._check_features(X, fitting=True), y, sample_weight, groups)
         pooled, data, hold_out = draft._learn_pooled(*rows)
         if hold_out is None or len(data) < _FEW_ROWS:

@@ -171,6 +171,8 @@ class TwoStepLDL(HammingNeighborsLDL):
             targets,
             draw,
             n_anchors=self.n_anchors,
+            # An audit stands for ten fits, so it can afford not to rest on the luck of one view.
+            fewest=2 if self._is_auditing else 1,
             random=random,
             n_threads=n_threads,
             verbose=self.verbose,
