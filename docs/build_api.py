@@ -8,7 +8,14 @@ import pdoc
 import hashldl
 
 # The classes that hold the methods which the public ones inherit.
-BASES = ["ldl.base", "ldl.neighbors", "_base.estimator", "ldl.hamming_neighbors", "hashing.base", "index.base"]
+BASES = [
+    "ldl.base",
+    "ldl.neighbors",
+    "_base.estimator",
+    "ldl.hamming_neighbors",
+    "hashing.base",
+    "index.base",
+]
 
 # pdoc reads a module's dictionary, where the public names appear only once they are used.
 vars(hashldl).update({name: getattr(hashldl, name) for name in hashldl.__all__})

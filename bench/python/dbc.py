@@ -61,6 +61,12 @@ def defaults():
 
     header = ["Set", "Training mean", "DBCLDL", "Largest move under +100, x1000, x0.001", "Target"]
     harness.print_table("Intersection with defaults, 10 folds", header, rows())
+    models = {"DBCLDL": DBCLDL(random_state=0), "Training mean": evaluation.method("mean")}
+    divergences = (
+        (title, *(f"{scores(model, *data.ldl(name))[3]:.4f}" for name in data.ldl_names()))
+        for title, model in models.items()
+    )
+    harness.print_table("KL on the same folds", ["Model", *data.ldl_names()], divergences)
 
 
 def numpy_fit(X, D, n_bits, n_iter, alpha=1e4, beta=1e4, gamma=1e-2):
