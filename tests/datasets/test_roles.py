@@ -186,6 +186,19 @@ def test_two_files_are_joined_by_the_key_that_they_share(save, keys):
     assert "rater_id" in data.roles["unused in the labels file"]
 
 
+def test_the_key_of_a_join_is_not_among_all_features(csv):
+    key = SHARED["numbers"]
+    votes = csv(VOTES.assign(**key).iloc[ORDER], "votes")
+    assert_clean(read(csv(ITEMS.assign(**key)), labels_file=votes, features="*"))
+
+
+def test_one_files_totals_cost_the_other_no_row(csv):
+    votes = VOTES.assign(photo=PHOTOS)
+    votes.loc[N] = [*COUNTS.sum(axis=0), "Total"]
+    text = datasets.TextFormat(totals_row=True)
+    assert_clean(read(csv(ITEMS.assign(photo=PHOTOS)), labels_file=csv(votes, "votes"), text=text))
+
+
 def test_keys_under_other_names(csv, tmp_path):
     votes = VOTES.assign(image=PHOTOS).iloc[ORDER]
     assert_clean(read(csv(ITEMS.assign(photo=PHOTOS)), labels_file=csv(votes, "votes")))

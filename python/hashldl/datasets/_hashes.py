@@ -56,9 +56,10 @@ def find_hashes(roles: Roles, format: str | None) -> list[int]:
     if any(table.kinds[column] == "vector" for column in free):
         return []
     hashes = [column for column in free if spelling_of(table, column, None, None)]
-    numbers = [c for c in free if table.kinds[c] == "number" and c not in hashes]
+    numbers = sorted({c for c in free if table.kinds[c] == "number"}.difference(hashes))
     if len(hashes) + len(numbers) > 1 and not roles.id and not (format and len(hashes) == 1):
-        hashes = [column for column in hashes if column not in usual_id(table, free)]
+        ids = usual_id(table, set(free)) if hashes else []
+        hashes = [column for column in hashes if column not in ids]
     if not hashes and format in ("hex", "fps", "bits") and not numbers:
         hashes = [c for c in free if table.kinds[c] == "text"][-1:]  # Short, or of unequal lengths.
     if len(hashes) > 1 or (hashes and numbers and not format):

@@ -305,9 +305,12 @@ def items_of_votes(roles: Roles, values: Values, is_chosen: bool) -> tuple[Key, 
     An item's rows agree in every feature and in their group. Other repeats are not votes.
     """
     table = roles.table
-    candidates = [column for column in _candidates(roles) if column not in roles.features]
-    raters = [column for column in candidates if is_rater(table, column)]
+    taken = {*roles.features, *roles.labels, *roles.ignored, *roles.weights}
+    raters = [
+        column for column in named_keys(table) if is_rater(table, column) and column not in taken
+    ]
     if raters:
+        candidates = [*raters, *(column for column in _candidates(roles) if column not in taken)]
         # A category such as "split" repeats too, but an item has each rater's vote about once.
         found = read_keys(table, candidates)
         keys = [key for column, key in found.items() if column not in raters]

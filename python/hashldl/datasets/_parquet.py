@@ -146,6 +146,8 @@ class Parquet(Table):
                 self.kinds[column] = "vector" if max(lengths[column]) > 1 else "number"
             else:
                 self.kinds[column], self.samples[column] = _kind_and_cells(values)
+            if getattr(batch[name].type, "extension_name", "") == "pandas.period":
+                self.kinds[column] = "text"  # A date, though it is stored as a number.
         self._measure_vectors(lengths)
 
     def pieces(self, wanted: Wanted) -> Iterator[Piece]:

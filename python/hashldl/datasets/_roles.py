@@ -7,7 +7,8 @@ Where two readings remain, the file is refused.
 import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
-from itertools import groupby
+from itertools import groupby, pairwise
+from typing import Any
 
 import numpy as np
 
@@ -82,6 +83,7 @@ class Roles:
         return [c for c in range(len(self.table.names)) if c not in taken and c not in self.unused]
 
     def leave_out(self, columns: Collection[int], reason: str) -> None:
+        columns = set(columns)
         self.features = [column for column in self.features if column not in columns]
         self.labels = [column for column in self.labels if column not in columns]
         self.unused |= dict.fromkeys(columns, reason)
@@ -150,7 +152,8 @@ def _are_names(cells: Sequence[str]) -> bool:
 
 def usual_id(table: Table, among: Collection[int]) -> list[int]:
     """Return a key that is not the rater's, or else a leading column of text, or one of names."""
-    candidates = named_keys(table)
+    # Dask numbers the rows of each part from 0.
+    candidates = [c for c in named_keys(table) if table.names[c] != "__null_dask_index__"]
     first = next((column for column, kind in enumerate(table.kinds) if kind != "empty"), 0)
     if table.kinds[first] == "text" and not _is_category(table.samples[first]):
         candidates.append(first)
@@ -167,12 +170,12 @@ def has_whole_numbers(table: Table, column: int) -> bool:
 
 def has_distinct_numbers(table: Table, column: int) -> bool:
     cells = table.samples[column]
-    return has_whole_numbers(table, column) and len(set(cells)) == len(cells)
+    return len(set(cells)) == len(cells) and has_whole_numbers(table, column)
 
 
-def _is_sorted(values: Array) -> bool:
-    steps = np.diff(values)
-    return bool((steps > 0).all() or (steps < 0).all())
+def _is_sorted(values: Any) -> bool:
+    pairs = list(pairwise(values))
+    return all(a < b for a, b in pairs) or all(a > b for a, b in pairs)
 
 
 def _numbers_its_rows(values: Array) -> bool:
@@ -182,27 +185,29 @@ def _numbers_its_rows(values: Array) -> bool:
     return bool(steps.min() > 0 and (np.ptp(steps) == 0 or expected_repeats >= _EXPECTED_REPEATS))
 
 
-def _keys_by_values(table: Table, columns: list[int], option: str) -> list[int]:
+def _keys_by_values(table: Table, columns: list[int], option: str) -> set[int]:
     """Find the keys that no name gives away. Refuse columns that may be keys."""
-    whole = [c for c in columns if has_whole_numbers(table, c)]
-    keys = [c for c in whole if hash_spelling(table.samples[c]) == "integer"]
-    suspects = [c for c in whole if len(set(table.samples[c])) == len(table.samples[c])]
+    long = [c for c in columns if hash_spelling(table.samples[c]) == "integer"]
+    keys = {column for column in long if has_whole_numbers(table, column)}
+    distinct = [column for column in columns if has_distinct_numbers(table, column)]
     suspects = [
-        c for c in suspects if len(table.samples[c]) >= _MIN_EVIDENCE_ROWS and c not in keys
+        c for c in distinct if len(table.samples[c]) >= _MIN_EVIDENCE_ROWS and c not in keys
     ]
     if len(suspects) > _MAX_SUSPECTS:
-        suspects = [c for c in suspects if _is_sorted(np.array(table.samples[c], float))]
+        suspects = [c for c in suspects if _is_sorted(list(map(float, table.samples[c])))]
     doubts = {
         column: "is named like an id, and holds whole numbers"
-        for column in whole
-        if table.names[column].lower().endswith("id") and len(set(table.samples[column])) > 2
+        for column in columns
+        if table.names[column].lower().endswith("id")
+        and has_whole_numbers(table, column)
+        and len(set(table.samples[column])) > 2
     }
     if suspects:
         head = table.head(Wanted([suspects], []), _MAX_EVIDENCE_ROWS)
         for column, values in zip(suspects, head.T.astype(float), strict=True):
             if _numbers_its_rows(values):
-                keys.append(column)
-            elif _is_sorted(values):
+                keys.add(column)
+            elif _is_sorted(values.tolist()):
                 doubts[column] = "holds distinct whole numbers in order"
     for column, doubt in doubts.items():
         if column not in keys:
@@ -227,7 +232,8 @@ def _matching(roles: Roles, selection: Selection, option: str) -> list[int]:
                 roles.leave_out([column for column in found if column in keys], "keys")
                 found = others
         columns += found
-    roles.unused = {c: reason for c, reason in roles.unused.items() if c not in columns}
+    for column in columns:
+        roles.unused.pop(column, None)
     return list(dict.fromkeys(columns))
 
 
@@ -255,7 +261,7 @@ def _plain_numbers(roles: Roles, option: str, n_expected: int | None = None) -> 
 def choose_labels(roles: Roles, selection: Selection, *, is_label_file: bool = False) -> None:
     table = roles.table
     if not selection:
-        named = [c for c in table.matching("label*") if c in roles.free()]
+        named = sorted(set(table.matching("label*")).intersection(roles.free()))
         if any(not _ABOUT_LABELS.fullmatch(folded(table.names[c])) for c in named):
             about = [c for c in named if _ABOUT_LABELS.fullmatch(folded(table.names[c]))]
             roles.leave_out(about, "other labels")

@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from hashldl._base.types import Array
 from hashldl.datasets._numbers import is_missing, looks_numeric, parse
-from hashldl.datasets._table import Piece, Table, Wanted
+from hashldl.datasets._table import Piece, Table, TotalsError, Wanted
 from hashldl.datasets._text_layout import Layout, TextFormat
 from hashldl.datasets._text_rows import Row, is_blank
 
@@ -53,7 +53,7 @@ class Sheet(Table):
                 self._refuse_totals(last.positions[-1], "; `TextFormat(totals_row=False)` keeps it")
 
     def _refuse_totals(self, line: int, more: str = "") -> NoReturn:
-        raise ValueError(
+        raise TotalsError(
             f"{self.path}: {self.unit} {line} looks like a row of totals; "
             f"`TextFormat(totals_row=True)` leaves out the last row{more}"
         )

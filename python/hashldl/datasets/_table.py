@@ -26,6 +26,10 @@ Texts: TypeAlias = Any  # An Arrow array of strings.
 _SPACING = re.compile(r"[\s_]+")
 
 
+class TotalsError(ValueError):
+    """A row seems to hold the sums of the others."""
+
+
 class Wanted(NamedTuple):
     """The columns to read. The `blank` ones are left out only if they are so."""
 

@@ -1,11 +1,13 @@
 """Choosing the reader for a file. Each reader's library is imported only when it is used."""
 
+from collections import deque
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from hashldl._base.types import PathLike
 from hashldl.datasets._numpy_files import Npy, Npz
-from hashldl.datasets._table import Table
+from hashldl.datasets._table import Table, TotalsError, Wanted
 from hashldl.datasets._text_layout import TextFormat
 from hashldl.datasets._variables import Variables
 from hashldl.datasets._vecs import VALUE_TYPES, Vecs
@@ -67,6 +69,30 @@ def open_file(name: PathLike, text: TextFormat | None) -> Table | Variables:
     if suffix in (".ods", ".xlsb"):
         raise ValueError(f"{path} cannot be read; save it as .xlsx, or the sheet as CSV UTF-8")
     raise ValueError(f"{path} has none of the known extensions: {', '.join(SUFFIXES)}")
+
+
+def _shows_totals(name: PathLike, text: TextFormat) -> bool:
+    file = open_file(name, replace(text, totals_row=None))
+    if isinstance(file, Table) and "number" in file.kinds:
+        numbers = [column for column, kind in enumerate(file.kinds) if kind == "number"]
+        texts = [column for column, kind in enumerate(file.kinds) if kind == "text"]
+        try:
+            deque(file.pieces(Wanted([numbers], texts)), maxlen=0)
+        except ValueError as error:
+            return isinstance(error, TotalsError)
+    return False
+
+
+def open_both(
+    first: PathLike, second: PathLike, text: TextFormat | None
+) -> tuple[Table | Variables, Table | Variables]:
+    """Open two files. If only one shows a row of totals, the other keeps its last row."""
+    own = other = text
+    if text and text.totals_row:
+        shown = _shows_totals(first, text), _shows_totals(second, text)
+        if any(shown):
+            own, other = (replace(text, totals_row=each) for each in shown)
+    return open_file(first, own), open_file(second, other)
 
 
 def describe(path: PathLike, text: TextFormat | None) -> dict[str, Any]:

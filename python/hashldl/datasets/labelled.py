@@ -12,7 +12,7 @@ from hashldl.datasets._roles import Choices, Roles, explain_the_rest, totals_bes
 from hashldl.datasets._sources import Source, TableSource, Values, source_of, two_sources
 from hashldl.datasets._table import Selection, Wanted
 from hashldl.datasets._text_layout import TextFormat
-from hashldl.datasets.formats import open_file
+from hashldl.datasets.formats import open_both, open_file
 from hashldl.datasets.public import locate
 
 if TYPE_CHECKING:
@@ -195,7 +195,7 @@ def _from_two_files(left: Source, right: Source, normalizing: bool) -> Dataset:
         joining.keep_keys_from_labels(*tables)
     votes = right.read(features=False, labels=True, n_rows=left.n_rows)
     join = joining.join_files(left.keys, right.keys, (left.path, right.path))
-    if isinstance(left, TableSource) and not left.choices.features:
+    if isinstance(left, TableSource) and left.choices.features in (None, "*"):
         joining.keep_answers_from_features(left.roles, right.keys, join)
     features = left.read(features=True, labels=False)
     join = join or joining.join_by_order(right.keys, features.X.shape[0], right.path)
@@ -275,12 +275,14 @@ def read(
         if labels_file or any(vars(choices).values()):
             raise ValueError("the built-in set digits has no columns to choose among")
         return _digits()
-    file = open_file(locate(path_or_name), text)
+    path = locate(path_or_name)
     if labels_file is not None:
-        return _from_two_files(*two_sources(file, open_file(labels_file, text), choices), normalize)
+        return _from_two_files(
+            *two_sources(*open_both(path, labels_file, text), choices), normalize
+        )
     if labels_id:
         raise ValueError("`labels_id` needs `labels_file`")
-    return _from_one_file(source_of(file, choices), normalize)
+    return _from_one_file(source_of(open_file(path, text), choices), normalize)
 
 
 def load(path_or_name: PathLike, normalize: bool = False, **options: Any) -> tuple[Array, Array]:

@@ -137,7 +137,7 @@ class Vectors:
         roles = Roles.chosen(table, choices)
         picked = [c for c in table.select(choices.features, "features") if c not in roles.ignored]
         # Columns that the user picks under other names than the model's are taken in that order.
-        is_renamed = picked and not all(table.find(name) in picked for name in names or ())
+        is_renamed = picked and not set(map(table.find, names or ())) <= set(picked)
         format = self.code_format or table.code_format or self._usual_codes
         has_one_name = self._wants_codes and len(names or ()) == 1
         if names and table.has_header and not is_renamed:
