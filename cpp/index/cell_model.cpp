@@ -65,7 +65,7 @@ double CellModel::to_frame(const double* query, float* out) const {
   return std::sqrt(std::transform_reduce(out, out + n_features, out, 0.0f));
 }
 
-std::pair<double, double> CellModel::from_frame(const double* query) const {
+CellModel::Conversion CellModel::from_frame(const double* query) const {
   if (!by_product) return {0, 1 / scale / scale};
   return {-std::transform_reduce(mean.begin(), mean.end(), query, 0.0),
           length_of(query, n_features) / scale};

@@ -27,8 +27,11 @@ class CellModel {
 
   // Writes the query in the frame, and returns its length. For products, that is made 1.
   double to_frame(const double* query, float* out) const;
-  // The query's squared distance or negated product is first + second * (that in the frame).
-  std::pair<double, double> from_frame(const double* query) const;
+  // The query's squared distance or negated product is offset + unit * (that in the frame).
+  struct Conversion {
+    double offset, unit;
+  };
+  Conversion from_frame(const double* query) const;
 
   // These need room for kQueryPadding more queries, in and out. They give n_weights for each
   // query, and its squared distance or product for each of n_padded_cells.

@@ -57,10 +57,10 @@ CellWalk::CellWalk(const CellJob& job, const double* query, float length, const 
       weights_(weights),
       to_centres_(to_centres),
       spent_(job.per_start),
+      from_frame_(job.model.from_frame(query)),
       entries_(2 * job.model.n_weights * kTableBytesPerWeight) {
-  std::tie(offset_, unit_) = job.model.from_frame(query);
   // Between unit vectors, the cosine distance is half the squared one.
-  if (job.exact.metric == VectorMetric::kCosine) unit_ /= 2;
+  if (job.exact.metric == VectorMetric::kCosine) from_frame_.unit /= 2;
 
   if (*std::min_element(to_centres, to_centres + job.model.n_cells) > effort_.strange) {
     effort_.breadth *= kStrangersBreadth, effort_.miss *= kStrangersMiss;
@@ -200,7 +200,9 @@ uint32_t CellWalk::row_of(Hit hit) const {
   return row;
 }
 
-double CellWalk::estimate_of(Hit hit) const { return offset_ + unit_ * float_of(hit.distance); }
+double CellWalk::estimate_of(Hit hit) const {
+  return from_frame_.offset + from_frame_.unit * float_of(hit.distance);
+}
 
 // Scans the same cells again if the pool was too small. The earlier ranking stays its start.
 void CellWalk::pool_at_least(size_t depth) {
@@ -218,7 +220,7 @@ bool CellWalk::has_measured_enough(Selection<uint64_t>& nearest) const {
   const auto finds = nearest.best();
   const Neighbour last = *std::max_element(finds.begin(), finds.end());
   const auto in_frame = [&](Neighbour found) {
-    return (distance_of(found.distance) - offset_) / unit_;
+    return (distance_of(found.distance) - from_frame_.offset) / from_frame_.unit;
   };
   std::vector<Trial> trials;
   trials.reserve(measured_.size());

@@ -68,7 +68,7 @@ class CellWalk {
   const float length_;
   const float *weights_, *to_centres_;
   double spent_;
-  double offset_, unit_;  // A distance is offset_ + unit_ * (that in the frame).
+  CellModel::Conversion from_frame_;
 
   std::vector<Hit> order_;              // The nearest cells.
   std::vector<uint32_t> first_strips_;  // Of each cell that is planned.

@@ -73,6 +73,7 @@ def test_json_lines_may_change_their_types_and_unused_keys(write, short_samples)
         ('{"id": 2, "a": NaN, "b": false}', "line 22, column 'a'"),
         ('{"id": 2, "a": "1,5", "b": false}', "line 22, column 'a': '1,5' is not a number"),
         ('{"id": 2, "a": 1, "b": false, "c": 4}', "'c' is empty at the top but not on line 22"),
+        ('{"id": 2, "a": 1, "b": false, "d": 4}', "the key 'd' first appears on line 22"),
         ('{"id": 2, "a": 1, "a": 2, "b": false}', "line 22 .*a key is repeated"),
         ('{"id": 2, "a": 1', "line 22 is not one whole JSON object"),
         ("[1, 2]", "line 22 is not one whole JSON object"),

@@ -111,19 +111,33 @@ class JsonLines(Table):
 
     def _quickly(self, data: bytes, types: dict[int, Any]) -> dict[int, Any] | None:
         try:
-            schema = pa.schema({self.names[column]: type for column, type in types.items()})
-            options = pyarrow.json.ParseOptions(schema, unexpected_field_behavior="ignore")
+            # With every known key in the schema, a new one is an error.
+            unused = {c: pa.infer_type(v) for c, v in enumerate(self._values) if c not in types}
+            schema = pa.schema({self.names[c]: type for c, type in (types | unused).items()})
+            options = pyarrow.json.ParseOptions(schema, unexpected_field_behavior="error")
             source = pa.BufferReader(own_buffer(data))
             table = pyarrow.json.read_json(source, parse_options=options)
             table.validate(full=True)
-        except (pa.ArrowException, UnicodeError):
+        except (pa.ArrowException, UnicodeError, OverflowError):
             return None
-        return dict(zip(types, table.columns, strict=True))
+        return dict(zip(types, table.columns, strict=False))
+
+    def _refuse_new_numbers(self, records: dict[int, dict[str, Any]]) -> None:
+        """A number under a new key may be a rare label's, which must not be dropped unseen."""
+        known = set(self.names)
+        for number, record in records.items():
+            for key in sorted(record.keys() - known):
+                if isinstance(record[key], (int, float)):
+                    raise ValueError(
+                        f"{self.path}: the key {key!r} first appears on line {number}; give it on "
+                        "the first line too, as null if it has no value there"
+                    )
 
     def _carefully(
         self, chunk: str, line: int, types: dict[int, Any], wanted: Wanted
     ) -> tuple[dict[int, Any], Array]:
         records = self._records(chunk.split("\n"), line)
+        self._refuse_new_numbers(records)
         lines, columns = np.array(list(records), np.int64), {}
         for column in types:
             values = [record.get(self.names[column]) for record in records.values()]
