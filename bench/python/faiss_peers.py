@@ -117,7 +117,3 @@ def refined_search(index, store):
         return refined.search(queries, K)[1]
 
     return search
-
-
-def megabytes(*indexes):
-    return sum(faiss.serialize_index(index).nbytes for index in indexes) / 1e6

@@ -1,14 +1,10 @@
 """VectorIndex beside Faiss: recall for the bytes, time to build, and speed at a given recall."""
 
-import json
-import pickle
 import time
 from bisect import bisect_left
-from functools import partial
-from pathlib import Path
+from functools import cache, partial
 
 import numpy as np
-from matplotlib.figure import Figure
 
 import data
 import faiss_peers as peers
@@ -21,7 +17,6 @@ SIZES = (8, 16, 32)
 SPEED_SIZES = (16, 32, 64)
 TARGET = 0.95
 MAX_DEPTH = 2048
-PICTURE = Path(__file__).parents[2] / "docs" / "images" / "recall-speed.png"
 
 
 def codes_only(n_bytes, bias_bits):
@@ -82,9 +77,9 @@ class Contest:
             harness.ratio(eight_bit[-1].seconds / ours.seconds, 1),
         )
 
-    def least_effort(self, search, goal, low):
+    def least_effort(self, search, goal, low, high=MAX_DEPTH):
         """Return about the least depth or breadth of search that reaches `goal`, or None."""
-        efforts = np.unique(np.geomspace(low, MAX_DEPTH, 64).astype(int)).tolist()
+        efforts = np.unique(np.geomspace(low, high, 64).astype(int)).tolist()
         at = bisect_left(
             efforts, True, key=lambda e: recall(search(self.queries, e), self.truth) >= goal
         )
@@ -105,117 +100,90 @@ class Contest:
                 ]
         return max(timed, key=lambda entry: entry[0])[1:]
 
-    def speed(self):
+    def our_search(self):
+        """Return the default index, a search by its effort, and the least effort that suffices."""
         start, index = time.perf_counter(), VectorIndex(random_state=0)
         index.add(self.base)
+        built = peers.Built("defaults", index, time.perf_counter() - start)
 
-        def our_search(queries, effort):
+        def search(queries, effort):
             return index.search(queries, K, n_jobs=self.n_threads, recall=1 - 1 / effort)[1]
 
-        built = peers.Built("defaults", index, time.perf_counter() - start)
-        ours = built, our_search, self.least_effort(our_search, TARGET, 2)
+        return built, search, self.least_effort(search, TARGET, 2)
+
+    def ivf_search(self, store):
+        n_lists, width = 2 ** round(np.log2(np.sqrt(len(self.base)))), self.base.shape[1]
+        m = max(m for m in range(1, min(128, width // 2) + 1) if width % m == 0)
+        built = peers.from_factory(f"IVF{n_lists},PQ{m}x4fs", self.base, 64 * n_lists)
+        refined, options = peers.refined_search(built.index, store), []
+
+        def search(queries, n_probes, depth):
+            built.index.nprobe = n_probes
+            return refined(queries, depth)
+
+        for depth in (30, 60, 120):
+            at_depth = partial(search, depth=depth)
+            if n_probes := self.least_effort(at_depth, TARGET, 2, n_lists):
+                options.append((self.measure(at_depth, n_probes)[1], at_depth, n_probes))
+        return built, *max(options, key=lambda option: option[0])[1:]
+
+    def speed(self):
         stores = peers.refiners(self.base)
         theirs = [*map(self.fast_scan, SPEED_SIZES), peers.rabitq(self.base, 72, "fs")]
-        peer = self.fastest((b, [peers.refined_search(b.index, s) for s in stores]) for b in theirs)
-        rows = []
+        scan = self.fastest((b, [peers.refined_search(b.index, s) for s in stores]) for b in theirs)
+        contenders, rows = (self.our_search(), scan, self.ivf_search(stores[0])), []
+        calls = [partial(search, self.queries, effort) for _, search, effort in contenders]
         for self.n_threads in (1, 2):
             with harness.threads(self.n_threads):
-                calls = (partial(search, self.queries, depth) for _, search, depth in (ours, peer))
-                seconds = harness.race(*calls, repeats=25, pause=0.02 * (self.n_threads - 1))[0]
-            rates = len(self.queries) / np.array(seconds)
+                seconds, found = harness.race(*calls, repeats=25, pause=0.02 * (self.n_threads - 1))
             cells = [
-                f"{rates[0]:,.0f} (recall={1 - 1 / ours[2]:.2f})",
-                f"{rates[1]:,.0f} ({peer[0].name}, depth {peer[2]})",
+                f"{len(self.queries) / taken:,.0f} at {recall(ids, self.truth):.3f}"
+                for taken, ids in zip(seconds, found, strict=True)
             ]
-            rows.append((self.n_threads, *cells, harness.ratio(rates[0] / rates[1], 2)))
+            ratios = harness.ratio(seconds[1] / seconds[0], 2), f"{seconds[2] / seconds[0]:.1f}x"
+            rows.append((self.n_threads, *cells, *ratios))
+        (ours, _, effort), (scan, _, depth), (ivf, _, n_probes) = contenders
+        names = [
+            f"recall={1 - 1 / effort:.2f}, built in {ours.seconds:.0f} s",
+            f"{scan.name}, depth {depth}",
+            f"{ivf.name}, {n_probes} probes, built in {ivf.seconds:.0f} s",
+        ]
         harness.print_table(
-            f"{self.name}: queries a second at recall@10 of {TARGET}",
-            ["Threads", "VectorIndex", "Faiss exhaustive with refinement", "Ratio"],
+            f"{self.name}: queries a second at recall@10 of {TARGET} or more",
+            ["Threads", *names, "Ratio to the scan", "To IVF"],
             rows,
         )
 
-        curves = {
-            "VectorIndex": self.curve(*ours, len(pickle.dumps(ours[0].index)) / 1e6),
-            "Faiss exhaustive": self.curve(*peer, peers.megabytes(peer[0].index, stores[0])),
-            "Faiss IVF": self.ivf_curve(stores[0]),
-            "Faiss HNSW": self.hnsw_curve(),
-        }
-        data.CACHE.mkdir(parents=True, exist_ok=True)
-        (data.CACHE / f"curves {self.name}.json").write_text(json.dumps(curves))
-
-    def curve(self, built, search, effort, megabytes):
-        efforts = sorted({max(2, round(effort * factor)) for factor in (0.5, 0.7, 1, 1.6, 3)})
-        points = [self.measure(search, each, 2) for each in efforts]
-        label = f"{built.name}: built in {built.seconds:.0f} s, {megabytes:.0f} MB"
-        return {"label": label, "points": points}
-
-    def ivf_curve(self, store):
-        n_lists = 2 ** round(np.log2(np.sqrt(len(self.base))))
-        m = max(
-            m
-            for m in range(1, min(128, self.base.shape[1] // 2) + 1)
-            if self.base.shape[1] % m == 0
-        )
-        built = peers.from_factory(f"IVF{n_lists},PQ{m}x4fs", self.base, 64 * n_lists)
-        refined = peers.refined_search(built.index, store)
-
-        def search(queries, n_probes):
-            built.index.nprobe = n_probes
-            return refined(queries, 100)
-
-        n_probes = next(
-            (n for n in (2, 4, 8, 16, 32, 64) if self.measure(search, n, 1)[0] >= TARGET), 128
-        )
-        return self.curve(built, search, n_probes, peers.megabytes(built.index, store))
-
-    def hnsw_curve(self):
-        built = peers.from_factory("HNSW16", self.base)
-
-        def search(queries, breadth):
-            built.index.hnsw.efSearch = breadth
-            return built.index.search(queries, K)[1]
-
-        breadth = self.least_effort(search, TARGET, K) or MAX_DEPTH
-        return self.curve(built, search, breadth, peers.megabytes(built.index))
-
-    def run(self):
+    def compactness(self):
         header = ["Bytes", "VectorIndex", "8-bit PQ or OPQ", "4-bit fast scan", "RaBitQ", "Target"]
-        with harness.threads(2):
-            harness.print_table(
-                f"{self.name}: recall@10 with no reranking, and time to build on two threads",
-                [*header, "Build (s): ours / OPQ", "Ratio"],
-                map(self.recall_row, SIZES),
-            )
-            self.speed()
-
-
-def sentences():
-    Contest("Sentence embeddings", *data.sentences()).run()
-
-
-def fashion():
-    base, queries, *_ = data.fashion_mnist()
-    Contest("Fashion-MNIST", base, queries[:1000]).run()
-
-
-def sift():
-    Contest("SIFT, a million", *data.sift()).run()
-
-
-def picture():
-    files = sorted(data.CACHE.glob("curves *.json"))
-    figure = Figure(figsize=(5.2 * len(files), 5.2), layout="constrained")
-    for axes, file in zip(figure.subplots(1, len(files), squeeze=False)[0], files, strict=True):
-        for name, curve in json.loads(file.read_text()).items():
-            axes.plot(*np.transpose(curve["points"]), marker="o", label=f"{name}, {curve['label']}")
-        axes.set(title=file.stem.removeprefix("curves "), yscale="log", xlim=(0.8, 1))
-        axes.set(xlabel="recall@10", ylabel="queries a second, two threads")
-        axes.grid(alpha=0.3, which="both")
-        axes.legend(
-            loc="upper center", bbox_to_anchor=(0.5, -0.14), fontsize="small", frameon=False
+        harness.print_table(
+            f"{self.name}: recall@10 with no reranking, and time to build on two threads",
+            [*header, "Build (s): ours / OPQ", "Ratio"],
+            map(self.recall_row, SIZES),
         )
-    figure.savefig(PICTURE, dpi=90)
+
+
+@cache
+def contests():
+    base, queries, *_ = data.fashion_mnist()
+    return [
+        Contest("Sentence embeddings", *data.sentences()),
+        Contest("Fashion-MNIST", base, queries[:1000]),
+        Contest("SIFT, a million", *data.sift()),
+    ]
+
+
+def speed():
+    with harness.threads(2):
+        for contest in contests():
+            contest.speed()
+
+
+def compactness():
+    with harness.threads(2):
+        for contest in contests():
+            contest.compactness()
 
 
 if __name__ == "__main__":
-    harness.main(__doc__, sentences, fashion, sift, picture)
+    harness.main(__doc__, speed, compactness)

@@ -9,8 +9,8 @@ from scipy.spatial.distance import cdist
 
 from hashldl import LSH, _core
 from hashldl.kernel_features import GaussianKernel, gaussian
+from hashldl.ldl._pooling import softmax
 from hashldl.ldl.anchor_functions import AnchorKernel, KernelFunction
-from hashldl.ldl.base import softmax
 from strategies import seeds
 
 sizes = st.sampled_from([1, 2, 7, 8, 16, 17, 63, 64, 65, 130, 300])
