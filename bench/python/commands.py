@@ -39,8 +39,7 @@ pyarrow.csv.write_csv(pa.table({str(i): c for i, c in enumerate(columns)}), 'scr
 CALLS = {
     "train": "hashldl.DBCLDL(random_state=0).fit(X, D).save('script.hldl')",
     "predict": "columns = hashldl.load('model.hldl').predict(X).T" + _WRITE,
-    "index": "index = hashldl.VectorIndex(random_state=0).fit(X); index.add(X)\n"
-    "index.save('script.hldl')",
+    "index": "index = hashldl.VectorIndex(random_state=0); index.add(X)\nindex.save('script.hldl')",
     "search": "distances, ids = hashldl.load('index.hldl').search(X, 10)\n"
     "columns = [*np.indices(ids.shape).reshape(2, -1), ids.ravel(), distances.ravel()]" + _WRITE,
 }

@@ -71,37 +71,35 @@ def indexes():
             write()
         return partial(hashldl.load, SCRATCH / "ours"), partial(read, str(SCRATCH / "theirs"))
 
-    def fit_vectors(n_rows):
+    def build_vectors(n_rows):
+        def ours():
+            index = VectorIndex(N_BITS, random_state=0)
+            index.add(X, n_jobs=1)
+            return index
+
         def fast_scan():
             index = faiss.index_factory(N_FEATURES, "Pad192,PQ24x4fs,RFlat")
-            index.train(X)
+            index.train(X[:32_768])
+            index.add(X)
             index.k_factor = 10
             return index
 
-        X = rows(n_rows)[0]
-        return partial(VectorIndex(N_BITS, random_state=0).fit, X, n_jobs=1), fast_scan
-
-    @cache
-    def trained():
-        return [fit() for fit in fit_vectors(10_000)]
-
-    def add_vectors(n_rows):
-        (ours, theirs), X = trained(), rows(n_rows)[0]
-        if n_rows == 1:
-            return partial(copy.copy(ours).add, X, n_jobs=1), partial(
-                faiss.clone_index(theirs).add, X
-            )
-        return (
-            lambda: (index := copy.copy(ours), index.add(X, n_jobs=1))[0],
-            lambda: (index := faiss.clone_index(theirs), index.add(X))[0],
-        )
+        X = rows(n_rows)[0].astype(np.float32)
+        return ours, fast_scan
 
     @cache
     def of_vectors(n_rows):
-        ours, theirs = copy.copy(trained()[0]), faiss.clone_index(trained()[1])
-        for index in (ours, theirs):
-            index.add(rows(n_rows)[0].astype(np.float32))
+        if n_rows >= FEWEST_TO_FIT:
+            return [build() for build in build_vectors(n_rows)]
+        ours, theirs = (build() for build in build_vectors(FEWEST_TO_FIT))
+        ours.remove(ours.ids[n_rows:])
+        theirs.reset()
+        theirs.add(ours.get(ours.ids))
         return ours, theirs
+
+    def add_vectors(n_rows):
+        (ours, theirs), X = of_vectors(100_000), rows(n_rows)[0]
+        return partial(copy.copy(ours).add, X, n_jobs=1), partial(faiss.clone_index(theirs).add, X)
 
     def search_vectors(n_rows):
         (ours, theirs), Q = of_vectors(100_000), rows(n_rows)[0]
@@ -124,8 +122,8 @@ def indexes():
     hamming |= {"remove and add one": replace, "save": save, "load": load}
     cases = [Case(f"HammingIndex {name}", "Faiss", make, 100_000) for name, make in hamming.items()]
     cases += [
-        Case("VectorIndex fit", "Faiss fast scan", fit_vectors, 10_000, FEWEST_TO_FIT),
-        Case("VectorIndex add", "Faiss fast scan", add_vectors, 10_000),
+        Case("VectorIndex build", "Faiss fast scan", build_vectors, 10_000, FEWEST_TO_FIT),
+        Case("VectorIndex add", "Faiss fast scan", add_vectors, 100),
         Case("VectorIndex search, by queries", "Faiss fast scan", search_vectors, 500),
         Case("VectorIndex exact search, by queries", "Faiss flat", search_exactly, 100),
         Case("VectorIndex save", "Faiss fast scan", save_vectors, 10_000),

@@ -138,7 +138,7 @@ def test_errors_name_the_row_of_the_whole_array_and_change_nothing(client):
         distributed.predict(model, chunked(bad_X, 1000)).compute()
     with pytest.raises(ValueError, match="row 5000 of y sums to 12"):
         distributed.fit(model, chunked(X, 1000), bad_D)
-    with pytest.raises(ValueError, match="6,000 rows, but D has 5"):
+    with pytest.raises(ValueError, match="6,000 rows, but y has 5"):
         distributed.fit(model, X, D[:5])
     with pytest.raises(TypeError, match="cannot be fitted on a cluster"):
         distributed.fit(KNeighborsLDL(), X, D)
