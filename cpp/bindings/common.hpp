@@ -118,5 +118,6 @@ void bind_contents(py::module_& module);
 void bind_search(py::module_& module);
 void bind_sign_pass(py::module_& module);
 void bind_best_signs(py::module_& module);
+void bind_trees(py::module_& module);
 
 }  // namespace hashldl

@@ -22,4 +22,5 @@ PYBIND11_MODULE(_core, module) {
   bind_sign_pass(module);
   bind_activations(module);
   bind_best_signs(module);
+  bind_trees(module);
 }

@@ -230,3 +230,41 @@ def update_graph_codes(
     sums: Array | None,
     n_threads: int,
 ) -> int: ...
+
+N_CUTS: int
+
+class Bins:
+    def __init__(self, X: Array, edges: Array) -> None: ...
+    @property
+    def n_entries(self) -> int: ...
+    def forest(
+        self,
+        labels: Array,
+        weights: Array,
+        held_out: Array,
+        n_trees: int,
+        n_tries: int,
+        min_weight: float,
+        seed: int,
+    ) -> tuple[Array, Array, Array]: ...
+    def boosted(
+        self,
+        labels: Array,
+        weights: Array,
+        held_out: Array,
+        prior: Array,
+        max_rounds: int,
+        patience: int,
+        max_leaves: int,
+        rate: float,
+        ridge: float,
+        min_weight: float,
+        column_share: float,
+        seed: int,
+    ) -> tuple[Array, Array, Array]: ...
+
+class TreeSums:
+    def __init__(
+        self, roots: Array, columns: Array, thresholds: Array, lefts: Array, values: Array
+    ) -> None: ...
+    def sum(self, X: Array, n_threads: int) -> Array: ...

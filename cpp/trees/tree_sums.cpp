@@ -1,0 +1,73 @@
+#include "trees/tree_sums.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <stdexcept>
+
+namespace hashldl {
+namespace {
+
+constexpr size_t kWalks = 8;  // Side by side, they hide each other's waits for memory.
+constexpr size_t kTaskRows = 256;
+
+}  // namespace
+
+TreeSums::TreeSums(std::span<const uint32_t> roots, const uint32_t* columns,
+                   const double* thresholds, std::span<const uint32_t> lefts, const float* values,
+                   size_t n_leaves, size_t width)
+    : roots_(roots.begin(), roots.end()), width_(width), stride_((width + 3) / 4 * 4) {
+  size_t leaf = 0;
+  bool is_sound = std::ranges::all_of(roots, [&](size_t root) { return root < lefts.size(); });
+  for (uint32_t i = 0; i < lefts.size(); ++i) {
+    is_sound &= !lefts[i] || (lefts[i] > i && lefts[i] < lefts.size() - 1);
+    nodes_.push_back(lefts[i] ? Node{thresholds[i], columns[i], lefts[i]} : Node{INFINITY, 0, i});
+    least_columns_ = std::max(least_columns_, size_t(nodes_.back().column) + 1);
+    leaves_.push_back(leaf);
+    leaf += !lefts[i];
+  }
+  if (!is_sound || leaf != n_leaves) throw std::invalid_argument("the trees are not well formed");
+  values_.resize((n_leaves + 1) * stride_);
+  for (size_t i = 0; i < n_leaves; ++i)
+    std::copy_n(values + i * width, width, &values_[i * stride_]);
+  // Empty trees fill up the last set of walks.
+  roots_.resize((roots_.size() + kWalks - 1) / kWalks * kWalks, nodes_.size());
+  nodes_.push_back({INFINITY, 0, uint32_t(nodes_.size())});
+  leaves_.push_back(n_leaves);
+}
+
+void TreeSums::sum(const double* X, size_t n_rows, size_t n_columns, Workers& workers,
+                   double* sums) const {
+  const auto task = [&](size_t number, size_t) {
+    const size_t first = number * kTaskRows, count = std::min(kTaskRows, n_rows - first);
+    std::vector<float> totals(count * stride_);
+    for (size_t tree = 0; tree < roots_.size(); tree += kWalks) {
+      for (size_t i = 0; i < count; ++i) {
+        const double* row = X + (first + i) * n_columns;
+        uint32_t at[kWalks];
+        std::copy_n(&roots_[tree], kWalks, at);
+        for (uint32_t moved = 1; moved;) {
+          moved = 0;
+          for (uint32_t& place : at) {
+            const Node& node = nodes_[place];
+            moved |= node.left ^ place;
+            place = node.left + (row[node.column] > node.threshold);
+          }
+        }
+        for (size_t k = 0; k < stride_; k += 4) {
+          float four[4] = {};
+          for (const uint32_t place : at) {
+            for (size_t j = 0; j < 4; ++j) four[j] += values_[leaves_[place] * stride_ + k + j];
+          }
+          for (size_t j = 0; j < 4; ++j) totals[i * stride_ + k + j] += four[j];
+        }
+      }
+    }
+    for (size_t i = 0; i < count; ++i) {
+      std::copy_n(&totals[i * stride_], width_, sums + (first + i) * width_);
+    }
+  };
+  const size_t n_tasks = (n_rows + kTaskRows - 1) / kTaskRows;
+  workers.run(n_tasks, workers.threads_for(10.0 * double(n_rows * roots_.size())), task);
+}
+
+}  // namespace hashldl
