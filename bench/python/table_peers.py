@@ -154,8 +154,9 @@ def catboost(X, D, queries):
 
     X, queries = encoded(X, queries, 3000) if "text" in X else (X, queries)
     wide = {"rsm": 0.1, "border_count": 32} if X.shape[1] >= 100 else {}
-    # Target statistics would leak between the copies of a row that carry its soft labels.
-    soft = {"one_hot_max_size": 255} if (D.max(axis=1) < 1).any() else {}
+    # Target statistics would leak between the copies of a row that carry its soft labels. With
+    # several classes they take minutes for a fold.
+    soft = {"one_hot_max_size": 255} if D.shape[1] > 2 or (D.max(axis=1) < 1).any() else {}
     model = CatBoostClassifier(
         learning_rate=0.15, verbose=0, allow_writing_files=False, thread_count=1, **wide, **soft
     )

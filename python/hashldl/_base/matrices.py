@@ -9,6 +9,8 @@ from hashldl import _core
 from hashldl._base.types import Array
 
 CHUNK_VALUES = 1 << 21
+# How cells say that they have no value, in lower case.
+MISSING = ("", "na", "n/a", "nan", "null", "none", "-", "?", "#n/a")
 _FLOATS = np.dtype(np.float32), np.dtype(np.float64)
 
 

@@ -1,6 +1,5 @@
 """What a file holds for each public class. A change here is a change of the file format."""
 
-import sys
 from functools import partial
 from typing import Any
 
@@ -21,11 +20,7 @@ from hashldl._saving.kinds import (
     Sizes,
     require,
 )
-
-LARGEST = sys.float_info.max
-
-doubles = partial(Numbers, "float64", within=(-LARGEST, LARGEST))
-singles = partial(Numbers, "float32", within=(-LARGEST, LARGEST))
+from hashldl._saving.tables import AS_TARGETS, ENCODER, LARGEST, NARROWING, doubles, singles
 
 BOOLEAN, INTEGER, NUMBER = Scalar(bool), Scalar(int), Scalar(int, float)
 POSITIVE = Scalar(int, float, within=(5e-324, LARGEST))
@@ -79,10 +74,15 @@ def centring(length: str) -> dict[str, Kind]:
     return {"mean": doubles(length), "scale": Numbers("float64", length, within=(0, LARGEST))}
 
 
-def model(name: str, parameters: str, rule: Any = None, /, **fitted: Kind) -> Model:
-    features: dict[str, Kind] = {
-        "n_features_in_": Scalar(int, within=(1, MAX_FEATURES), counts="features"),
-        "feature_names_in_": Maybe(names("features"), vanishes=True),
+def model(
+    name: str, parameters: str, rule: Any = None, first: Any = None, /, **fitted: Kind
+) -> Model:
+    features: dict[str, Kind] = (first or {}) | {
+        # An encoder turns columns into features. Without one they are the same.
+        "n_features_in_": Scalar(
+            int, within=(1, MAX_FEATURES), counts="columns", or_else="features"
+        ),
+        "feature_names_in_": Maybe(names("columns"), vanishes=True),
     }
     kinds = {x: PARAMETERS.get(f"{name}.{x}", PARAMETERS[x]) for x in parameters.split()}
     return Model(name, Fields(kinds), Fields(features | fitted, rule))
@@ -117,7 +117,8 @@ def predictor(name: str, parameters: str, /, **fitted: Kind) -> Model:
         "recall_": Maybe(recall),
         "intervals_": Maybe(intervals),
     }
-    return model(name, parameters, _predictor_agrees, **shared | fitted)
+    encoder = {"encoder_": Maybe(ENCODER, vanishes=True)}
+    return model(name, parameters, _predictor_agrees, encoder, **shared | fitted)
 
 
 def _predictor_agrees(fitted: dict[str, Any], sizes: Sizes) -> None:
@@ -290,7 +291,13 @@ PREDICTORS = [
         "TwoStepLDL",
         f"n_bits n_neighbors objective n_anchors {RUN}",
         mean_=LABEL_MEAN,
-        regressions_=ListOf(kernel_function("2*labels")),
+        contributions_=Fields(
+            dict.fromkeys(["kernel ridge", "randomised trees", "boosted trees", "linear"], SHARE)
+        ),
+        narrowing_=Maybe(NARROWING),
+        regressions_=ListOf(
+            OneOf("kind", {"kernel": kernel_function("2*labels"), "logits": AS_TARGETS})
+        ),
         hyperplanes_=hyperplanes("2*labels", "bits"),
         averager_=code_averager("3*labels"),
         n_neighbors_=NEIGHBORS,

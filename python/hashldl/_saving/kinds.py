@@ -77,13 +77,18 @@ class Kind(Protocol):
 class Scalar:
     """A value of one of the allowed types, or one of the allowed words.
 
-    A number must lie `within` two bounds. It may state the length that is named `counts`.
+    A number must lie `within` two bounds. It may state the length that is named `counts`, and
+    with it the one named `or_else`, unless that is known.
     """
 
     def __init__(
-        self, *allowed: type | str, within: tuple[Bound, Bound] | None = None, counts: str = ""
+        self,
+        *allowed: type | str,
+        within: tuple[Bound, Bound] | None = None,
+        counts: str = "",
+        or_else: str = "",
     ) -> None:
-        self.allowed, self.within, self.counts = allowed, within, counts
+        self.allowed, self.within, self.counts, self.or_else = allowed, within, counts, or_else
 
     def write(self, value: Any, scope: Scope, at: str) -> Any:
         return value.item() if isinstance(value, np.generic) else value
@@ -99,6 +104,8 @@ class Scalar:
         if self.counts:
             expected = scope.sizes.setdefault(self.counts, node)
             require(node == expected, f"{at} is {node}, but there are {expected} {self.counts}")
+        if self.or_else:
+            scope.sizes.setdefault(self.or_else, node)
         return node
 
 

@@ -35,7 +35,7 @@ def _complete_predictor(name: str, fitted: dict[str, Any], arrays: Arrays) -> No
         arrays[key] = values
         return {"array": key}
 
-    fitted |= dict.fromkeys(["fence_", "recall_", "intervals_"])
+    fitted |= dict.fromkeys(["encoder_", "fence_", "recall_", "intervals_"])
     fitted |= {"n_repeats_": 0, "vote_correlation_": 1.0, "trust_": 1.0}
     fitted["left_out_rows_"] = set_aside(np.empty(0, np.int64))
     fitted["weight_units_"] = set_aside(np.ones(2))
@@ -44,6 +44,12 @@ def _complete_predictor(name: str, fitted: dict[str, Any], arrays: Arrays) -> No
         fitted |= dict.fromkeys(["log_prior_", "pooling_weights_"])
     if name == "TwoStepLDL":
         fitted["log_prior_"] = set_aside(np.log(arrays[fitted["mean_"]["array"]] + 1e-9))
+        fitted["regressions_"] = [{"kind": "kernel"} | each for each in fitted["regressions_"]]
+        fitted["contributions_"] = {"kernel ridge": 1.0}
+        fitted["contributions_"] |= dict.fromkeys(
+            ["randomised trees", "boosted trees", "linear"], 0
+        )
+        fitted["narrowing_"] = None
 
 
 def _split_vector_index(index: dict[str, Any]) -> None:

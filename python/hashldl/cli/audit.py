@@ -53,7 +53,7 @@ def audit(
     check_output(output, data, label_options.labels_file)
     with progress("Reading"):
         rows = label_options.read(data, file_options)
-    name = method_for(method, rows.X)
+    name = method_for(method)
     model = method_options.estimators([name])[name]
     labels = rows.label_names or [f"label_{i}" for i in range(rows.y.shape[1])]
     header = ["row", *(["id"] if rows.ids is not None else []), "score", "given", "predicted"]

@@ -1,5 +1,6 @@
 """hashldl info"""
 
+from collections import Counter
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -30,12 +31,19 @@ def facts_of(saved: Any) -> dict[str, Any]:
 
     feature_names = getattr(saved, "feature_names_in_", None)
     label_names = getattr(saved, "label_names_", None)
+    shares = getattr(saved, "contributions_", {})
     return facts | {
         "parameters": saved.get_params(deep=False),
         "features": saved.n_features_in_,
         "feature_names": None if feature_names is None else feature_names.tolist(),
         "labels": getattr(saved, "n_labels_", None),
         "label_names": None if label_names is None else label_names.tolist(),
+        **(
+            {"encoded_as": dict(Counter(saved.encoder_.kinds()))}
+            if hasattr(saved, "encoder_")
+            else {}
+        ),
+        **({"learners": {name: round(x, 2) for name, x in shares.items()}} if shares else {}),
     }
 
 

@@ -53,7 +53,7 @@ class FileOptions:
         _text(
             "--features",
             "COLUMNS",
-            "Feature columns, or the variable. [default: the vector, or the numbers]",
+            "Feature columns, or the variable. [default: the vector, or all that are usable]",
         ),
     ] = None
     ignore: Annotated[list[str] | None, _text("--ignore", "COLUMNS", "Columns to leave out.")] = (
@@ -128,6 +128,7 @@ class LabelOptions:
             labels=_joined(self.labels),
             labels_file=self.labels_file,
             normalize=self.normalize,
+            raw=True,
             labels_id=self.labels_id,
             group=self.group,
             weights=self.weights,
@@ -195,8 +196,8 @@ def is_wide_and_sparse(X: Any) -> bool:
     return is_sparse(X) and bool(X.shape[1] > MAX_NARROW_FEATURES)
 
 
-def method_for(given: str | None, X: Any = None) -> str:
-    return given.lower() if given else "dbc-ldl" if is_wide_and_sparse(X) else "two-step"
+def method_for(given: str | None) -> str:
+    return given.lower() if given else "two-step"
 
 
 def dense_if_needed(X: Any, *estimators: Any) -> Any:

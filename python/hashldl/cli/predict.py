@@ -50,11 +50,17 @@ def predict(
         raise ValueError(f"--interval must be between 0 and 1, such as 0.9, not {interval:g}")
     if hasattr(model, "n_jobs"):
         model.n_jobs = jobs
-    # The reader matches the columns, and hands the model plain arrays.
+    # The reader matches the columns, and hands them to the model in its own order.
     names = vars(model).pop("feature_names_in_", None)
+    # Without an encoder, only a fence can stand in for a missing value.
+    texts = None if model.fence_ is None else []
+    if hasattr(model, "encoder_"):
+        kinds = zip(() if names is None else names, model.encoder_.kinds(), strict=False)
+        texts = [name for name, kind in kinds if kind != "numbers"]
     rows = file_options.open(
         data,
         names=None if names is None else names.tolist(),
+        texts=texts,
         n_features=model.n_features_in_,
         usual_id=model.annotations.get("id_column"),
         queries=True,

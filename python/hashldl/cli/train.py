@@ -24,6 +24,11 @@ def _fit_on_cluster(model: Any, address: str, X: Any, *beside: Any) -> None:
     # Imported second, so that a missing extra is reported by name.
     from distributed import Client  # isort: skip
 
+    if hasattr(X, "column_names"):
+        raise ValueError(
+            "--scheduler needs features that are all numbers, with none missing; choose them with "
+            "--features, or train without it"
+        )
     path = getattr(X, "filename", None)
     if path and path.suffix == ".npy" and (whole := distributed.read_npy(path)).shape == X.shape:
         X = whole
@@ -63,7 +68,7 @@ def train(
     check_saved_output(output, data, label_options.labels_file)
     with progress("Reading"):
         rows = label_options.read(data, file_options)
-    name, beside = method_for(method, rows.X), (rows.y, rows.weights, rows.groups)
+    name, beside = method_for(method), (rows.y, rows.weights, rows.groups)
     with progress("Training"), rows_of(data):
         model = method_options.estimators([name])[name]
         if scheduler:

@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from hashldl._base.matrices import MISSING
 from hashldl._base.threads import parallel_map
 from hashldl._base.types import Array
 from hashldl._base.validation import RowError
@@ -114,8 +115,8 @@ def hex_bytes(texts: Any, n_bytes: int) -> Array | None:
     return np.frombuffer(b"".join(parts), np.uint8).reshape(-1, n_bytes)
 
 
-def as_block(values: Any, width: int) -> Array:
-    """Return a column of numbers, or of vectors, as a finite matrix of this width."""
+def as_block(values: Any, width: int, has_gaps: bool = False) -> Array:
+    """Return a column of numbers, or of vectors, as a matrix that is finite but for its gaps."""
     if width > 1 and getattr(values, "num_chunks", 0) > 1:
         with suppress(RowError):  # The parts do not know their rows, so the whole names the fault.
             convert = partial(as_block, width=width)
@@ -130,15 +131,18 @@ def as_block(values: Any, width: int) -> Array:
             fault = f"the list has {lengths[row]:.0f} values, but others have {width}"
             raise RowError("", row, fault)
         values = values.flatten()
+    if has_gaps and values.null_count == len(values):
+        values = pa.nulls(len(values), pa.float64())
     if is_text(values.type):
-        values = _as_floats(pc.ascii_trim_whitespace(values.cast(pa.large_string())), width)
+        values = pc.ascii_trim_whitespace(values.cast(pa.large_string()))
+        if has_gaps:
+            values = pc.if_else(pc.is_in(pc.ascii_lower(values), pa.array(MISSING)), None, values)
+        values = _as_floats(values, width)
     elif not is_number(values.type):
         raise RowError("", 0, f"it does not hold numbers, but {values.type}")
     elif not (pa.types.is_floating(values.type) or pa.types.is_integer(values.type)):
         values = values.cast(pa.float64())
     block = values.to_numpy(zero_copy_only=False).reshape(-1, width)
-    if not np.isfinite(block).all():
-        raise RowError(
-            "", np.isfinite(block).all(axis=1).argmin(), "the value is missing or infinite"
-        )
+    if (is_faulty := np.isinf(block) if has_gaps else ~np.isfinite(block)).any():
+        raise RowError("", is_faulty.any(axis=1).argmax(), "the value is missing or infinite")
     return block

@@ -24,6 +24,7 @@ from hashldl.datasets._text_layout import TextFormat, find_decimal, find_layout,
 from hashldl.datasets._text_rows import count_of, is_blank, open_text, read_line, split_rows
 
 CHUNK_CHARACTERS = 1 << 23
+_BLANKS = ["", "NA", "N/A", "?", "null"]  # The usual ones. Others take the careful way.
 # A cell that ends in a point and digits, unless it is a date.
 _POINTED = re.compile(r'\.(?<!\.\d\d\.)\d+[ "]*(?:[;\n]|\Z)')
 
@@ -93,7 +94,7 @@ class Delimited(Sheet):
                 pyarrow.csv.ConvertOptions(
                     column_types=types,
                     include_columns=list(types),
-                    null_values=[],
+                    null_values=_BLANKS if self.gaps else [],
                     decimal_point=self._decimal or ".",
                 ),
             )
@@ -115,8 +116,14 @@ class Delimited(Sheet):
             matrices = [self._matrix(table, group, lines) for group in wanted.numbers]
         except ValueError:
             return None
-        if not all(np.isfinite(matrix).all() for matrix in matrices):
-            return None
+        for group, matrix in zip(wanted.numbers, matrices, strict=True):
+            is_known = np.isfinite(matrix)
+            if is_known.all():
+                continue
+            # A row that is all gaps may be a blank line.
+            has_gaps = all(column in self.gaps for column in group) and is_known.any(axis=1).all()
+            if not has_gaps or np.isinf(matrix).any():
+                return None
         return Piece(matrices, texts, lines), line + len(table) + n_blank_lines
 
     def _matrix(self, table: Any, columns: Sequence[int], lines: Array) -> Array:

@@ -68,7 +68,8 @@ def first_rows(items: Array) -> Array:
 def varies(values: Array, items: Array) -> Array:
     """Tell, for each column of `values`, whether the rows of some item disagree."""
     asked = items >= 0
-    return (values[first_rows(items)][items[asked]] != values[asked]).any(axis=0)
+    first, own = values[first_rows(items)][items[asked]], values[asked]
+    return ((first != own) & ((first == first) | (own == own))).any(axis=0)  # Two gaps agree.
 
 
 def _is_unique(key: Key) -> bool:
@@ -123,10 +124,11 @@ def keep_answers_from_features(features: Roles, labels: Keys, join: Join | None)
         return
     table, free = features.table, set(features.free())
     shared = shared_columns(features, labels.table)
-    shared = {c: other for c, other in shared.items() if c in free and table.kinds[c] != "text"}
+    shared = {c: other for c, other in shared.items() if c in free}
     answers = [column for column, other in shared.items() if other in labels.labels]
     if join and join.has_repeats:
-        others = {c: other for c, other in shared.items() if labels.table.kinds[other] == "number"}
+        numeric = (c for c in shared if table.kinds[c] != "text")
+        others = {c: shared[c] for c in numeric if labels.table.kinds[shared[c]] == "number"}
         values = read_keys(labels.table, list(others.values()))
         answers += [c for c in others if varies(numbered(values[others[c]].values), join.of_labels)]
     features.leave_out(answers, "other labels")

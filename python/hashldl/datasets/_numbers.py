@@ -4,8 +4,9 @@ import math
 import re
 from collections.abc import Iterable, Sequence
 
+from hashldl._base.matrices import MISSING
+
 _TRUTHS = {"true": 1.0, "false": 0.0}
-_MISSING = {"", "na", "n/a", "nan", "null", "none", "-", "?", "#n/a"}
 # The typographic minus, and full-width punctuation.
 _PLAIN = {0x2212: "-"} | {0xFEE0 + ord(mark): mark for mark in "+-.,%"}
 # Wider than what `parse` takes: a column of "$5" or "(5)" is refused, never left out as text.
@@ -62,7 +63,7 @@ def vector_length(cell: str) -> int:
 
 
 def is_missing(cell: str) -> bool:
-    return cell.lower() in _MISSING
+    return cell.lower() in MISSING
 
 
 def looks_numeric(cell: str) -> bool:

@@ -52,6 +52,7 @@ class Choices:
     group: str | None = None
     weights: str | None = None
     labels_id: str | None = None
+    raw: bool = False
 
 
 @dataclass
@@ -65,6 +66,7 @@ class Roles:
     weights: list[int]
     labels: list[int] = field(default_factory=list)
     features: list[int] = field(default_factory=list)
+    texts: list[int] = field(default_factory=list)  # More features, where those are read raw.
     unused: dict[int, str] = field(default_factory=dict)
 
     @classmethod
@@ -80,13 +82,26 @@ class Roles:
 
     def free(self) -> list[int]:
         taken = {*self.ignored, *self.id, *self.group, *self.weights, *self.labels, *self.features}
+        taken |= set(self.texts)
         return [c for c in range(len(self.table.names)) if c not in taken and c not in self.unused]
 
     def leave_out(self, columns: Collection[int], reason: str) -> None:
         columns = set(columns)
         self.features = [column for column in self.features if column not in columns]
+        self.texts = [column for column in self.texts if column not in columns]
         self.labels = [column for column in self.labels if column not in columns]
         self.unused |= dict.fromkeys(columns, reason)
+
+    def take_raw(self, texts: Collection[int]) -> None:
+        """Make these columns features of text, and let the features of numbers have gaps."""
+        self.texts = list(texts)
+        self.features = [column for column in self.features if column not in texts]
+        self.unused = {column: why for column, why in self.unused.items() if column not in texts}
+        self.table.gaps = set(self.features) - self.table.widths.keys()
+
+    @property
+    def all_features(self) -> list[int]:
+        return sorted(self.features + self.texts) if self.texts else self.features
 
     @property
     def blank(self) -> list[int]:
@@ -106,7 +121,7 @@ class Roles:
 
     def summary(self) -> dict[str, list[str]]:
         used = ("features", "labels", "id", "group", "weights", "ignored")
-        roles = {role: list(getattr(self, role)) for role in used}
+        roles = {role: list(getattr(self, role)) for role in used} | {"features": self.all_features}
         for column, reason in sorted(self.unused.items()):
             roles.setdefault(reason, []).append(column)
         names = [name or f"column {i}" for i, name in enumerate(self.table.names, 1)]

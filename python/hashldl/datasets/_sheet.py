@@ -100,8 +100,9 @@ class Sheet(Table):
             values = np.fromiter(map(float, cells), float, len(cells))
         except ValueError:
             values = np.array([parse(cell, self._decimal) for cell in cells])
-        if not np.isfinite(values).all():
-            self._refuse_cell(rows[np.isfinite(values).argmin()], column)
+        for faulty in np.flatnonzero(~np.isfinite(values)):
+            if not (column in self.gaps and is_missing(cells[faulty].strip())):
+                self._refuse_cell(rows[faulty], column)
         return values
 
     def _refuse_cell(self, row: Row, column: int) -> NoReturn:

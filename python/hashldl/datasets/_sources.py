@@ -49,13 +49,17 @@ class TableSource:
         if features:
             choose_features(roles, self.choices.features)
             self.table.value_names(roles.features)  # It refuses a repeated name.
-            if not roles.features and "text" not in roles.unused.values():
+            if not roles.features and "text" not in roles.unused.values() and not self._has_raw_id:
                 raise roles.no_features()
+            if self.choices.raw and self.table.has_header:
+                self._add_texts()
         numbers = {"X": roles.features, "weights": roles.weights}
         texts = {"ids": roles.id, "groups": roles.group}
         (texts if are_classes(roles) else numbers)["labels"] = roles.labels
         if not roles.features:  # Any column will do to count the rows.
-            texts["rows"] = [c for c, reason in roles.unused.items() if reason == "text"][:1]
+            texts["rows"] = (
+                roles.texts or [c for c, why in roles.unused.items() if why == "text"]
+            )[:1]
         numbers = {role: columns for role, columns in numbers.items() if columns}
         texts = {role: columns for role, columns in texts.items() if columns}
         wanted = Wanted(list(numbers.values()), [c for (c,) in texts.values()], roles.blank)
@@ -68,6 +72,19 @@ class TableSource:
             np.asarray(found["groups"], object) if roles.group else None,
             _checked_weights(found["weights"], self.path) if roles.weights else None,
         )
+
+    @property
+    def _has_raw_id(self) -> bool:
+        """Sentences that lead a table pass for its ids at first."""
+        return self.choices.raw and any(self.table.kinds[c] == "text" for c in self.roles.id)
+
+    def _add_texts(self) -> None:
+        roles, table = self.roles, self.table
+        texts = [column for column in roles.features if table.kinds[column] == "text"]
+        # A vector beside a text is its embedding, and new rows may come without the text.
+        if not any(column in table.widths for column in roles.features):
+            texts += [column for column, reason in roles.unused.items() if reason == "text"]
+        roles.take_raw(texts)
 
     def summary(self) -> dict[str, list[str]]:
         return self.roles.summary()

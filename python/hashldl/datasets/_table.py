@@ -5,7 +5,7 @@ import re
 import unicodedata
 from abc import ABC, abstractmethod
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, NoReturn, TypeAlias
@@ -73,6 +73,7 @@ class Table(ABC):
     widths: dict[int, int]  # Of the columns that hold a list in each cell.
     index_columns: Sequence[int] = ()  # The keys, as the file's metadata gives them.
     uint64_columns: Sequence[int] = ()  # By their stored type.
+    gaps: Collection[int] = ()  # The columns of numbers in which a missing cell is read as NaN.
     has_header = True
     unit = "row"
     n_rows: int | None = None
@@ -102,7 +103,7 @@ class Table(ABC):
         from hashldl.datasets._arrow_values import as_block
 
         try:
-            return as_block(values, self.widths.get(column, 1))
+            return as_block(values, self.widths.get(column, 1), column in self.gaps)
         except RowError as error:
             raise ValueError(
                 f"{self.place(positions[error.row], column)}: {error.at('')}; mend it, or leave "

@@ -1,6 +1,6 @@
 """Features with their label distributions or votes, from one file or two."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -8,6 +8,7 @@ import numpy as np
 
 from hashldl._base.types import Array, PathLike
 from hashldl._base.validation import normalize as normalized
+from hashldl.datasets._raw import as_table, read_texts
 from hashldl.datasets._roles import Choices, Roles, explain_the_rest, totals_beside
 from hashldl.datasets._sources import Source, TableSource, Values, source_of, two_sources
 from hashldl.datasets._table import Selection, Wanted
@@ -26,7 +27,7 @@ class Dataset:
     Attributes
     ----------
     X : array or sparse matrix of shape (n_rows, n_features)
-        It has no columns if the table has only text, which `columns` gives.
+        With `raw` it may be an Arrow table. Without, it has no columns if the table has only text.
     y : float64 array of shape (n_rows, n_labels)
         What to fit on: `counts` where the file gives them, and otherwise `D`.
     feature_names, label_names : list of str, or None
@@ -120,14 +121,20 @@ def _pooled(X: Any, votes: Values, items: Array, key_name: str) -> Dataset:
     return data
 
 
-def _describe(data: Dataset, source: Source) -> None:
+def _describe(data: Dataset, source: Source, items: Array | None = None) -> None:
     if isinstance(source, TableSource):
         roles = data._roles = source.roles
         is_plain = not source.choices.features and data.X.shape[1] == len(roles.features) > 1
         if is_plain and data.counts is not None and (totals := totals_beside(data.X, data.counts)):
             roles.leave_out([roles.features[column] for column in totals], "totals")
             data.X = np.delete(data.X, totals, axis=1)
-        data.feature_names, data.left_out = roles.table.value_names(roles.features), roles.left_out
+        if source.choices.raw and roles.table.has_header:
+            texts = read_texts(roles, source.choices, data._ids, items)
+            texts = [each if data._rows is None else each.take(data._rows) for each in texts]
+            data.X = as_table(roles, roles.all_features, data.X, texts)
+            data._ids = data._ids if roles.id or not texts or "joined by" in data.roles else None
+        data.feature_names = roles.table.value_names(roles.all_features)
+        data.left_out = roles.left_out
     data.roles = source.summary() | data.roles
 
 
@@ -155,7 +162,7 @@ def _from_one_file(source: Source, normalizing: bool) -> Dataset:
         data = _by_row(values.X, values, normalizing)
         data._ids = values.ids
     _check_lengths(data, source.path, "it")
-    _describe(data, source)
+    _describe(data, source, found[1] if found else None)
     return data
 
 
@@ -235,6 +242,7 @@ def read(
     group: str | None = None,
     weights: str | None = None,
     normalize: bool = False,
+    raw: bool = False,
     text: TextFormat | None = None,
 ) -> Dataset:
     """Read features and label distributions or votes, with their names and ids.
@@ -262,6 +270,9 @@ def read(
         The ids, the groups that cross-validation must keep together, and the rows' weights.
     normalize : bool
         The labels are counts or percentages. `D` has each row divided by its sum.
+    raw : bool
+        Take a table's categories, dates and text as features too, and let cells be missing. If
+        there are any such, X is an Arrow table, which every estimator's `fit` takes.
     text : TextFormat, optional
         Settles what a CSV file or a workbook leaves ambiguous.
 
@@ -276,6 +287,7 @@ def read(
             raise ValueError("the built-in set digits has no columns to choose among")
         return _digits()
     path = locate(path_or_name)
+    choices = replace(choices, raw=raw)
     if labels_file is not None:
         return _from_two_files(
             *two_sources(*open_both(path, labels_file, text), choices), normalize

@@ -3,10 +3,13 @@
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from hashldl._base.matrices import row_slices
 from hashldl._base.types import Array, PathLike
 from hashldl._base.validation import RowError, check_choice
 from hashldl.datasets import _hashes as hashes
+from hashldl.datasets._raw import as_table
 from hashldl.datasets._roles import Choices, Roles, choose_features, choose_id, explain_the_rest
 from hashldl.datasets._table import Piece, Selection, Table, Texts, Wanted
 from hashldl.datasets._text_layout import TextFormat
@@ -43,6 +46,9 @@ class Vectors:
         The column or variable of ids.
     names : list of str, optional
         The feature names that a model expects. A table's columns are matched to them by name.
+    texts : list of str, optional
+        Which of those `names` to read as text. If this is given, even empty, numbers may be
+        missing, and rows with either come as an Arrow table.
     n_features : int, optional
         The number of features that a model expects.
     usual_id : str, optional
@@ -91,6 +97,7 @@ class Vectors:
         ignore: Selection = None,
         id_column: str | None = None,
         names: Sequence[str] | None = None,
+        texts: Sequence[str] | None = None,
         n_features: int | None = None,
         usual_id: str | None = None,
         queries: bool = False,
@@ -106,6 +113,8 @@ class Vectors:
         self.n_bits, self._usual_codes = n_bits, usual_codes
         self.feature_names: list[str] | None = None
         self.left_out: list[str] = []
+        self._texts = texts
+        self._raw: tuple[Roles, list[int]] | None = None
         self.n_rows: int | None
         self._n_expected = n_features
         self._spelling: str | None = None
@@ -155,7 +164,13 @@ class Vectors:
             choose_features(roles, choices.features, self._n_expected)
         if not (columns := roles.features):
             raise roles.no_features()
-        self._wanted = Wanted([columns], roles.id, roles.blank)
+        if self._texts is not None:
+            starts = np.cumsum([0] + [table.widths.get(column, 1) for column in columns])
+            wanted = {place for place, name in enumerate(names or ()) if name in self._texts}
+            roles.take_raw([c for c, at in zip(columns, starts, strict=False) if at in wanted])
+            self._raw = roles, columns
+        numbers = [roles.features] if roles.features else []
+        self._wanted = Wanted(numbers, [*roles.id, *roles.texts], roles.blank)
         if self._may_be_codes:
             self._look_for_hashes(table, roles, format)
         self.roles, self.left_out = roles.summary(), roles.left_out
@@ -205,6 +220,10 @@ class Vectors:
         return hashes.matrix_codes(X, self.code_format, self.n_bits)
 
     def _of_piece(self, table: Table, piece: Piece) -> tuple[Any, Texts | None]:
+        if self._raw:
+            n_ids = len(self._raw[0].id)
+            X = piece.matrices[0] if piece.matrices else np.empty((len(piece.positions), 0))
+            return as_table(*self._raw, X, piece.texts[n_ids:]), piece.texts[0] if n_ids else None
         if not self._spelling:
             return self._as_wanted(piece.matrices[0]), next(iter(piece.texts), None)
         from hashldl.datasets._arrow_values import as_texts

@@ -1,12 +1,12 @@
 """Kernel ridge regression as a learner for step 1, one for each view that earns its place."""
 
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from hashldl._base.types import Array
 from hashldl._rows.training_set import Draw, TrainingSet
-from hashldl.ldl._kernel_ridge import choose_anchors, fit_ridge
+from hashldl.ldl._kernel_ridge import fit_ridge
 from hashldl.ldl._learner import Predictor, Targets
 from hashldl.ldl._views import Sample, View, candidate_views, choose_views
 
@@ -20,6 +20,8 @@ class KernelLearner(NamedTuple):
     n_threads: int
     verbose: bool
 
+    name = "kernel ridge"  # type: ignore[misc]
+
     @property
     def uses_threads(self) -> bool:
         return len(self.anchor_rows) < len(self.targets.values)
@@ -31,22 +33,18 @@ class KernelLearner(NamedTuple):
         return solver.function, targets.values - solver.held_out_residuals()
 
 
-def kernel_learners(
-    data: TrainingSet,
-    targets: Targets,
-    draw: Draw,
-    *,
-    n_anchors: int,
-    fewest: int,
-    random: np.random.Generator,
-    n_threads: int,
-    verbose: bool,
-) -> list[KernelLearner]:
-    """Try the views on the drawn rows, and return a learner for each that is kept."""
-    degrees = targets.values[:, : len(data.label_mean)]
-    few = Sample.of(data, degrees, draw, np.clip(len(data) // 16, *_TUNING_ROWS))
-    views = choose_views(candidate_views(Sample.of(data, degrees, draw)), few, fewest, n_threads)
-    return [
-        KernelLearner(view, choose_anchors(data, n_anchors, random), targets, n_threads, verbose)
-        for view in views
-    ]
+class ViewTrial(NamedTuple):
+    """The views that earn their place on a small sample, and the degrees that each held out."""
+
+    views: list[View]
+    held_out: list[Array]
+    sample: Sample
+
+    @classmethod
+    def run(
+        cls, data: TrainingSet, targets: Targets, draw: Draw, fewest: int, n_threads: int
+    ) -> Self:
+        degrees = targets.values[:, : len(data.label_mean)]
+        few = Sample.of(data, degrees, draw, np.clip(len(data) // 16, *_TUNING_ROWS))
+        candidates = candidate_views(Sample.of(data, degrees, draw))
+        return cls(*choose_views(candidates, few, fewest, n_threads), few)

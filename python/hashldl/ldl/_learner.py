@@ -7,9 +7,11 @@ import numpy as np
 from scipy.optimize import nnls
 
 from hashldl._base.matrices import row_slices
-from hashldl._base.threads import parallel_map
 from hashldl._base.types import Array
 from hashldl._rows.training_set import Draw, PerPart, TrainingSet, weighted
+from hashldl.ldl._pooling import TINY, Opinions
+
+_LEAST_SHARE = 0.03  # A learner that adds less is not worth its time in every prediction.
 
 
 class Predictor(Protocol):
@@ -21,6 +23,9 @@ class Predictor(Protocol):
 
 
 class Learner(Protocol):
+    @property
+    def name(self) -> str: ...
+
     @property
     def uses_threads(self) -> bool:
         """Whether `fit` keeps the threads busy. Learners that do not are fitted side by side."""
@@ -70,21 +75,74 @@ def blend(
     return weights, error**2
 
 
-def fit_blend(
-    learners: Sequence[Learner], data: TrainingSet, targets: Array, draw: Draw, n_threads: int
-) -> tuple[list[Predictor], Array]:
-    """Return predictors whose sum is the best blend on `draw`, and its held-out predictions."""
-    n_at_once = 1 if any(learner.uses_threads for learner in learners) else n_threads
-    fits = list(parallel_map(lambda learner: learner.fit(data), learners, n_at_once))
-    n_labels, (rows, weights) = targets.shape[1] // 2, draw.first()
-    shares = [
-        blend([held_out[rows, columns] for _, held_out in fits], targets[rows, columns], weights)[0]
-        for columns in (slice(n_labels), slice(n_labels, None))  # The degrees, and the logits.
-    ]
-    predictors, total = [], np.zeros_like(targets)
-    for (predictor, held_out), share in zip(fits, np.transpose(shares), strict=True):
-        if share.any():
-            factors = share.repeat(n_labels)
-            predictors.append(predictor.times(factors))
-            total += held_out * factors.astype(np.float32)
-    return predictors, total
+def error_saved(
+    rivals: Sequence[Array], newcomer: Array, targets: Array, row_weights: Array | None
+) -> float:
+    """Return the share of the rivals' blended squared error that one more prediction removes."""
+    if not len(targets):
+        return 0.0
+    before, after = (blend(x, targets, row_weights)[1] for x in (rivals, [*rivals, newcomer]))
+    return (before - after) / (before + TINY)
+
+
+class Fit(NamedTuple):
+    name: str
+    predictor: Predictor
+    held_out: Array
+
+
+def _weigh(
+    fits: Sequence[Fit], data: TrainingSet, targets: Targets, draw: Draw, by_divergence: bool
+) -> tuple[Array, Array]:
+    """Return each fit's weights for the degrees and for the logits, and its share of the whole."""
+    rows, row_weights = draw.first()
+    degrees, logits = np.split(np.array([fit.held_out[rows] for fit in fits]), 2, axis=2)
+    true_degrees, true_logits = np.hsplit(targets.values[rows], 2)
+    of_degrees = blend(list(degrees), true_degrees, row_weights)[0]
+    if by_divergence:
+        counted = np.ones(len(rows)) if row_weights is None else row_weights
+        opinions = Opinions(logits.astype(np.float64), data.distributions[rows], counted)
+        start = np.full(len(fits), 1 / len(fits))
+        of_logits = opinions.calibrate(np.log(data.label_mean + TINY), start)
+    else:
+        of_logits = blend(list(logits), true_logits, row_weights)[0]
+    weights = np.column_stack([of_degrees, of_logits])
+    sizes = weights * np.column_stack([half.std(axis=1).mean(axis=1) for half in (degrees, logits)])
+    shares = (sizes / (sizes.sum(axis=0) + TINY)).sum(axis=1)
+    return weights, shares / (shares.sum() or 1)
+
+
+class Blend(NamedTuple):
+    """Predictors whose sum is the best blend on the rows of `draw`, and its held-out `Targets`."""
+
+    predictors: list[Predictor]
+    held_out: Array
+    contributions: dict[str, float]
+    draw: Draw
+
+    @classmethod
+    def of(
+        cls,
+        fits: Sequence[Fit],
+        data: TrainingSet,
+        targets: Targets,
+        draw: Draw,
+        *,
+        by_divergence: bool = False,
+    ) -> Self:
+        """Degrees are weighed by squared error. So are logits, unless `by_divergence`.
+
+        The logits among the targets have a floor, which learners of the cross-entropy do not have.
+        """
+        weights, shares = _weigh(fits, data, targets, draw, by_divergence)
+        if by_divergence and shares.min() < _LEAST_SHARE <= shares.max():
+            fits = [fit for fit, share in zip(fits, shares, strict=True) if share >= _LEAST_SHARE]
+            weights, shares = _weigh(fits, data, targets, draw, by_divergence)
+        found = cls([], np.zeros_like(targets.values), {}, draw)
+        for (name, predictor, held_out), pair, share in zip(fits, weights, shares, strict=True):
+            if pair.any():
+                factors = pair.repeat(len(data.label_mean))
+                found.predictors.append(predictor.times(factors))
+                found.held_out[:] += held_out * factors.astype(np.float32)
+                found.contributions[name] = min(1.0, found.contributions.get(name, 0) + share)
+        return found

@@ -153,8 +153,13 @@ def tune(view: View, sample: Sample, *, vary_width: bool = True) -> tuple[View, 
             return view_at(here), targets - trial(here)[1]
 
 
-def choose_views(views: list[View], sample: Sample, fewest: int, n_threads: int) -> list[View]:
-    """Tune each view, and keep the best with those that improve its blend enough to pay."""
+def choose_views(
+    views: list[View], sample: Sample, fewest: int, n_threads: int
+) -> tuple[list[View], list[Array]]:
+    """Tune each view, and keep the best with those that improve its blend enough to pay.
+
+    Return them, and their held-out predictions.
+    """
     remaining = list(parallel_map(lambda view: tune(view, sample), views, n_threads))
     chosen: list[View] = []
     predictions: list[Array] = []
@@ -170,7 +175,7 @@ def choose_views(views: list[View], sample: Sample, fewest: int, n_threads: int)
         view, held_out = remaining.pop(errors.index(error))
         chosen.append(view)
         predictions.append(held_out)
-    return chosen
+    return chosen, predictions
 
 
 def pilot_errors(data: TrainingSet) -> tuple[Array, Array]:

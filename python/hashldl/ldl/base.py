@@ -1,24 +1,32 @@
 """The interface of every label distribution estimator."""
 
 from collections.abc import Callable
-from typing import ClassVar, Self
+from typing import TYPE_CHECKING, ClassVar, Self
 
 import numpy as np
 from sklearn.utils import Tags
+from sklearn.utils.validation import validate_data
 
 from hashldl import metrics
 from hashldl._base.estimator import Supervised
 from hashldl._base.limits import MAX_NARROW_FEATURES
+from hashldl._base.listing import listing
+from hashldl._base.matrices import is_sparse
 from hashldl._base.targets import Labels
 from hashldl._base.threads import one_blas_thread, thread_count
 from hashldl._base.types import Array, MatrixLike
-from hashldl._base.validation import check_number
+from hashldl._base.validation import check_number, column_names
+from hashldl._encoding.frames import columns_of, is_frame, is_raw
+from hashldl._rows.sparse import as_sparse_rows
 from hashldl._rows.training_set import Draw, TrainingSet
 from hashldl._rows.votes import Pooled, pool_votes
 from hashldl.ldl._pooling import TINY
 from hashldl.ldl._views import pilot_errors
 from hashldl.ldl.fence import Fence
 from hashldl.ldl.held_out import HeldOut, HoldOut, Intervals, Recall, fit_trust, recall_shares
+
+if TYPE_CHECKING:
+    from hashldl._encoding.encoder import TableEncoder
 
 # With fewer distinct rows a model's own tuning is too noisy to rely on, and refitting is cheap.
 _FEW_ROWS = 100
@@ -27,6 +35,9 @@ _HELD_OUT_ROWS = 1000
 
 class LDLEstimator(Supervised):
     """Base of all label distribution estimators: implement `_learn` and `_predict`.
+
+    X is a matrix of numbers, a list of texts, or a pandas, Polars or Arrow table of numbers,
+    categories, dates and text, in which values may be missing.
 
     Attributes
     ----------
@@ -45,12 +56,15 @@ class LDLEstimator(Supervised):
     holds_out_every_row: ClassVar[bool] = False
     # Set where values far out do no harm in training, so that only queries need clipping.
     _bears_heavy_tails: ClassVar[bool] = False
+    # Set where a table's many levels and terms should stay sparse, and not be projected.
+    _learns_from_terms: ClassVar[bool] = False
     _is_auditing = False
     _pilot = staticmethod(pilot_errors)
 
     n_labels_: int
     label_names_: Array | None
     left_out_rows_: Array
+    encoder_: "TableEncoder"  # Only after a fit on raw input.
     fence_: Fence | None
     recall_: Recall | None
     intervals_: Intervals | None
@@ -116,6 +130,45 @@ class LDLEstimator(Supervised):
         held_out = hold_out(len(data))
         return held_out.predictions[np.argsort(held_out.rows)][pooled.twins.of_row]
 
+    def _check_features(self, X: MatrixLike, *, fitting: bool = False) -> Array:
+        if hasattr(self, "encoder_") or (fitting and is_raw(X)):
+            return self._encoded(X, fitting)
+        if not fitting and is_frame(X) and getattr(self, "fence_", None) and is_raw(X):
+            return self._with_unknowns(X)
+        return super()._check_features(X, fitting=fitting)
+
+    def _encoded(self, X: MatrixLike, fitting: bool) -> Array:
+        from hashldl._encoding.encoder import TableEncoder
+
+        names = column_names(X)
+        if names and len(set(names)) < len(names):
+            repeated = next(name for name in names if names.count(name) > 1)
+            raise ValueError(f"X has several columns named {repeated!r}")
+        if not fitting and names and hasattr(self, "feature_names_in_"):
+            given, names = set(names), self.feature_names_in_.tolist()
+            if missing := [name for name in names if name not in given]:
+                raise ValueError(f"X lacks the columns {listing(missing)}")
+        columns = columns_of(X, names)
+        if fitting:
+            with one_blas_thread():
+                encoder = TableEncoder.learn(columns, names, may_be_sparse=self._learns_from_terms)
+            self.encoder_, self.n_features_in_ = encoder, len(columns)
+            if names:
+                self.feature_names_in_ = np.array(names, object)
+        encoded = self.encoder_(columns, names)
+        return as_sparse_rows(encoded) if is_sparse(encoded) else encoded
+
+    def _with_unknowns(self, X: MatrixLike) -> Array:
+        """Training met no missing value. The fence takes one as unknown, like any wild value."""
+        from hashldl._encoding.encoder import numbers_with_gaps
+
+        values = numbers_with_gaps(columns_of(X), column_names(X))
+        if hasattr(self, "feature_names_in_"):
+            validate_data(self, X, reset=False, skip_check_array=True)
+        if values.shape[1] != self.n_features_in_:
+            raise ValueError(f"X has {values.shape[1]} features, not {self.n_features_in_}")
+        return np.nan_to_num(values, nan=np.finfo(np.float64).max)
+
     def _tunes_itself(self) -> bool:
         """Tell whether the fit chooses anything by its errors. If so, it must meet no twins."""
         return False
@@ -133,7 +186,7 @@ class LDLEstimator(Supervised):
     def _learn_pooled(
         self, given: TrainingSet, labels: Labels
     ) -> tuple[Pooled, TrainingSet, HoldOut | None]:
-        self.n_features_in_, self.n_labels_ = given.shape[1], labels.distributions.shape[1]
+        self.n_labels_ = labels.distributions.shape[1]
         self.label_names_ = None if labels.names is None else np.array(labels.names, object)
         with one_blas_thread():
             pooled = pool_votes(given, labels, joins_twins=self._tunes_itself(), pilot=self._pilot)

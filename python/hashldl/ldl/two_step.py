@@ -1,4 +1,4 @@
-"""Two-step LDL: kernel regression, corrected by the Hamming neighbours of its prediction."""
+"""Two-step LDL: a blend of learners, corrected by the Hamming neighbours of its prediction."""
 
 from dataclasses import KW_ONLY
 from typing import Literal
@@ -6,22 +6,25 @@ from typing import Literal
 import numpy as np
 
 from hashldl._base.estimator import generator, with_parameters
-from hashldl._base.matrices import row_slices
+from hashldl._base.limits import MAX_NARROW_FEATURES
+from hashldl._base.matrices import as_floats, is_sparse, row_slices
 from hashldl._base.threads import one_blas_thread, thread_count
 from hashldl._base.types import Array, Codes, Seed
-from hashldl._base.validation import check_choice, check_n_bits
+from hashldl._base.validation import check_choice, check_integer, check_n_bits
 from hashldl._rows.training_set import Draw, TrainingSet, effective_share
 from hashldl.hashing.hyperplanes import Hyperplanes
-from hashldl.ldl._kernel_learner import kernel_learners
-from hashldl.ldl._learner import Predictor, Targets, fit_blend
+from hashldl.kernel_features import MAX_ANCHORS
+from hashldl.ldl._learner import Targets
 from hashldl.ldl._pooling import Opinions, fit_pooling, pool
+from hashldl.ldl._step_one import LEARNERS, StepOne, narrowed
 from hashldl.ldl.averaging import CodeAverager
 from hashldl.ldl.hamming_neighbors import HammingNeighborsLDL
 from hashldl.ldl.held_out import HeldOut, HoldOut
+from hashldl.ldl.logit_functions import Narrowing
 
 _SAMPLE_ROWS = 4096
 _POOLING_ROWS = (300, 2000)
-_POOLING_VALUES = 20_000
+_POOLING_VALUES, _MORE_POOLING = 20_000, 5
 _MAX_AUTO_NEIGHBORS = 500
 # Fewer rows cannot show what to trust, so the training mean is used.
 _MIN_POOLING_ROWS = 6
@@ -70,10 +73,11 @@ def _cut_cloud(points: Array, n_bits: int, random: np.random.Generator) -> Hyper
 class TwoStepLDL(HammingNeighborsLDL):
     """The most accurate model here. It tunes and calibrates itself, and predicts no exact zero.
 
-    Step 1 is kernel ridge regression, on the features as given, standardised, or weighted by
-    relevance, whichever blend does best. Step 2 gives each training row the binary code of its
-    leave-one-out prediction. A query's prediction is encoded alike, and corrected by the true
-    distributions of its Hamming neighbours: the rows for which step 1 said much the same.
+    Step 1 blends kernel ridge regression, randomised trees, boosted trees and a linear model, by
+    how well each predicts rows that it has not seen. Short trials skip those that would add
+    nothing. Step 2 gives each training row the binary code of its held-out prediction. A query's
+    prediction is encoded alike, and corrected by the true distributions of its Hamming neighbours:
+    the rows for which step 1 said much the same. X may be dense, sparse, a raw table or texts.
 
     Parameters
     ----------
@@ -88,7 +92,7 @@ class TwoStepLDL(HammingNeighborsLDL):
     n_anchors : int
         The rows, at most 4,096, that span each kernel regression. More are slower, and more
         accurate on large sets. A set of up to twice as many rows, and at most 4,096, is solved
-        exactly.
+        exactly. Where trees do most of the work on a large set, 256 are used.
     random_state : int, RandomState or None
         Seeds the samples, the anchors and the hyperplanes.
     n_jobs : int or None
@@ -101,6 +105,8 @@ class TwoStepLDL(HammingNeighborsLDL):
     codes_ : uint64 array of shape (n_rows, n_words)
         The training rows' codes.
     n_neighbors_ : int
+    contributions_ : dict
+        Each learner's share of step 1's prediction. All are 0 if the training mean is predicted.
     pooling_weights_ : array of shape (5,)
         The weights of step 1's degrees and logits, the neighbours' mean and root mean, and the
         query's offset from its neighbours. All zeros means that the features showed no signal,
@@ -115,9 +121,11 @@ class TwoStepLDL(HammingNeighborsLDL):
     True
     """
 
+    takes_sparse = True
     fits_on_cluster = True
     holds_out_every_row = True
     _bears_heavy_tails = True
+    _learns_from_terms = True
 
     n_bits: int = 256
     n_neighbors: int | Literal["auto"] = "auto"
@@ -139,17 +147,39 @@ class TwoStepLDL(HammingNeighborsLDL):
         automatic = min(automatic, max(1, n_rows // 4), _MAX_AUTO_NEIGHBORS)
         k = automatic if self._tunes_neighbors() else int(self.n_neighbors)
         self.n_neighbors_ = min(k, n_rows)
-        draw, targets = Draw(data, _SAMPLE_ROWS, random), Targets.of(data)
+        self.narrowing_: Narrowing | None = None
 
         with one_blas_thread():
-            self.regressions_, held_out = self._learn_step_one(data, targets, draw, random)
+            if data.is_sparse and data.shape[1] > MAX_NARROW_FEATURES:
+                self.narrowing_, data = narrowed(data, random, n_threads)
+            elif data.is_sparse:
+                data = data.select(np.arange(n_rows), as_floats)
+            draw, targets = Draw(data, _SAMPLE_ROWS, random), Targets.of(data)
+            blend = StepOne(
+                data,
+                targets,
+                draw,
+                check_integer("n_anchors", self.n_anchors, 1, MAX_ANCHORS),
+                # An audit stands for ten fits, so it need not rest on the luck of one view.
+                fewest_views=2 if self._is_auditing else 1,
+                is_narrowed=self.narrowing_ is not None,
+                random=random,
+                n_threads=n_threads,
+                verbose=self.verbose,
+            ).fit()
+            self.regressions_, held_out = blend.predictors, blend.held_out
             errors = (targets.values[draw.rows] - held_out[draw.rows]).std(axis=0)
             points = _dithered(held_out, errors / np.sqrt(automatic), random)
             self.hyperplanes_ = _cut_cloud(points[draw.rows], n_bits, random)
             codes = self.hyperplanes_.encode(points, n_threads)
             values = _neighbor_values(data.distributions, held_out)
             self.averager_ = CodeAverager(n_bits, codes, values, data.weights)
-            pooling = self._learn_pooling(data, draw, held_out)
+            count = np.clip(_POOLING_VALUES // self.n_labels_, *_POOLING_ROWS)
+            # Beside trees the weights matter more, so their own noise must be less.
+            count *= 1 if blend.draw is draw else _MORE_POOLING
+            pooling = self._learn_pooling(data, *blend.draw.first(count), held_out)
+        shares = blend.contributions if self.pooling_weights_.any() else {}
+        self.contributions_ = {name: float(shares.get(name, 0)) for name in LEARNERS}
 
         def hold_out(count: int) -> HeldOut:
             if count < n_rows or len(pooling.rows) == n_rows:
@@ -162,23 +192,6 @@ class TwoStepLDL(HammingNeighborsLDL):
 
         return hold_out
 
-    def _learn_step_one(
-        self, data: TrainingSet, targets: Targets, draw: Draw, random: np.random.Generator
-    ) -> tuple[list[Predictor], Array]:
-        n_threads = thread_count(self.n_jobs)
-        learners = kernel_learners(
-            data,
-            targets,
-            draw,
-            n_anchors=self.n_anchors,
-            # An audit stands for ten fits, so it can afford not to rest on the luck of one view.
-            fewest=2 if self._is_auditing else 1,
-            random=random,
-            n_threads=n_threads,
-            verbose=self.verbose,
-        )
-        return fit_blend(learners, data, targets.values, draw, n_threads)
-
     def _held_out_opinions(self, data: TrainingSet, rows: Array, held_out: Array) -> Array:
         k, n_threads = self.n_neighbors_, thread_count(self.n_jobs)
         if data.groups is None:
@@ -187,8 +200,9 @@ class TwoStepLDL(HammingNeighborsLDL):
             means = self.averager_.average_other_folds(rows, data.folds, k, n_threads)
         return self._opinions(held_out[rows], means)
 
-    def _learn_pooling(self, data: TrainingSet, draw: Draw, held_out: Array) -> HeldOut:
-        rows, weights = draw.first(np.clip(_POOLING_VALUES // self.n_labels_, *_POOLING_ROWS))
+    def _learn_pooling(
+        self, data: TrainingSet, rows: Array, weights: Array | None, held_out: Array
+    ) -> HeldOut:
         if len(rows) < _MIN_POOLING_ROWS:
             self.log_prior_, self.pooling_weights_ = np.log(self.mean_ + _TINY), np.zeros(5)
             return HeldOut(rows, weights, np.tile(self.mean_, (len(rows), 1)))
@@ -217,6 +231,11 @@ class TwoStepLDL(HammingNeighborsLDL):
         return np.array([by_regression, logits, by_mean, by_roots, logits - near_logits])
 
     def _regress(self, X: Array) -> Array:
+        if self.narrowing_ is not None:
+            X = self.narrowing_(X)
+        elif is_sparse(X):
+            chunks = row_slices(*X.shape) or [slice(0)]
+            return np.vstack([self._regress(as_floats(X[rows])) for rows in chunks])
         total = np.zeros((len(X), 2 * self.n_labels_))
         for function in self.regressions_:
             total += function(X, thread_count(self.n_jobs))

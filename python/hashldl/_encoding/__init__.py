@@ -1,0 +1,1 @@
+"""Turning raw tables and texts into numbers, in a way that is learned in `fit` and saved."""

@@ -1,0 +1,156 @@
+"""Step 1 of TwoStepLDL: which learners are tried, and which of them are kept."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from hashldl._base.matrices import as_floats, row_slices
+from hashldl._base.threads import parallel_map
+from hashldl._base.types import Array
+from hashldl._rows.training_set import Draw, TrainingSet
+from hashldl.ldl._binning import Binned
+from hashldl.ldl._boosting_learner import BoostingLearner
+from hashldl.ldl._forest_learner import ForestLearner
+from hashldl.ldl._kernel_learner import KernelLearner, ViewTrial
+from hashldl.ldl._kernel_ridge import choose_anchors
+from hashldl.ldl._learner import Blend, Fit, Learner, Targets, error_saved
+from hashldl.ldl._linear_learner import LinearLearner
+from hashldl.ldl.logit_functions import AsTargets, Linear, Narrowing
+
+LEARNERS = tuple(
+    kind.name for kind in (KernelLearner, ForestLearner, BoostingLearner, LinearLearner)
+)
+
+_MIN_ROWS, _MIN_BOOSTED_ROWS = 100, 500
+_MAX_TREE_LABELS, _MAX_TREE_COLUMNS = 128, 4096
+_TRIAL_TREES, _TREES = 6, (16, 40)  # For each fold.
+_TREE_ROWS = 50_000  # A fold gets more trees while they see fewer rows than this in all.
+# Up to this many values in a row that are not their column's usual one, trees cost little.
+_FEW_ENTRIES = 48
+_MOSTLY_ZEROS = 0.3
+# The shares of the squared error that a trial must save.
+_WORTH_A_FOREST, _WORTH_BOOSTING_WIDE, _WORTH_BOOSTING = 0.003, 0.05, 0.001
+_BLEND_ROWS, _BLEND_VALUES = 20_000, 200_000
+_TRIAL_ANCHORS, _MIN_ROWS_FOR_TRIAL_ANCHORS, _WORTH_ALL_ANCHORS = 256, 8192, 0.4
+_MAX_KEPT_COLUMNS, _KEPT_MASS = 256, 0.03
+
+
+def _column_masses(X: Any) -> Array:
+    """Score flags by how often they are set. Measurements come before them, and words after."""
+    filled = np.bincount(X.indices, X.data != 0, X.shape[1]) / X.shape[0]
+    sizes = np.bincount(X.indices, np.abs(X.data.astype(np.float64)).clip(max=1), X.shape[1])
+    return sizes / X.shape[0] + (filled > 0.9)
+
+
+def narrowed(
+    data: TrainingSet, random: np.random.Generator, n_threads: int
+) -> tuple[Narrowing, TrainingSet]:
+    """Make wide, sparse rows dense. A training row's logits come from a fit without its fold."""
+    X: Any = data.features
+    masses, n_labels = _column_masses(X), len(data.label_mean)
+    columns = np.flatnonzero(masses >= _KEPT_MASS)
+    columns = np.sort(columns[np.argsort(-masses[columns], kind="stable")[:_MAX_KEPT_COLUMNS]])
+    if len(data) > 1:
+        linear, logits = LinearLearner(int(random.integers(2**31)), n_threads).fit_logits(data)
+    else:
+        linear = Linear(np.zeros((X.shape[1], n_labels)), np.zeros(n_labels))
+        logits = linear(X, 1)
+    dense = np.empty((len(data), len(columns) + n_labels), np.result_type(X.dtype, np.float32))
+    for rows in row_slices(len(data), dense.shape[1]):
+        dense[rows] = np.hstack([as_floats(X[rows][:, columns]), logits[rows]])
+    rows_beside = data.distributions, data.weights, data.groups
+    return Narrowing(columns, linear), TrainingSet(dense, *rows_beside)
+
+
+def _last_columns_as_logits(data: TrainingSet) -> Fit:
+    n_labels = len(data.label_mean)
+    picker = Linear(np.eye(data.shape[1], n_labels, n_labels - data.shape[1]), np.zeros(n_labels))
+    predictor = AsTargets.of(picker, data.label_mean)
+    return Fit(LinearLearner.name, predictor, predictor(data.features, 1).astype(np.float32))
+
+
+class StepOne(NamedTuple):
+    data: TrainingSet
+    targets: Targets
+    draw: Draw
+    n_anchors: int
+    fewest_views: int
+    is_narrowed: bool
+    random: np.random.Generator
+    n_threads: int
+    verbose: bool
+
+    def fit(self) -> Blend:
+        data = self.data
+        trial = ViewTrial.run(data, self.targets, self.draw, self.fewest_views, self.n_threads)
+        # The other learners have a generator of their own, so that a trial changes no kernel.
+        own = np.random.default_rng(self.draw.rows[:8])
+        grows_forest, boosts = self._wanted_trees(trial, own)
+        # Trees often leave kernels little to add, and those are the costly part of a large fit.
+        is_cheap = boosts and len(data) > _MIN_ROWS_FOR_TRIAL_ANCHORS
+        is_cheap = is_cheap and self.n_anchors > _TRIAL_ANCHORS
+        kernels = self._kernels(trial, _TRIAL_ANCHORS if is_cheap else self.n_anchors)
+        others = self._linear(trial, own)
+        if not (grows_forest or others):
+            return Blend.of(kernels, data, self.targets, self.draw)
+        draw = Draw(data, min(_BLEND_ROWS, max(2000, _BLEND_VALUES // len(data.label_mean))), own)
+        if grows_forest:
+            others += self._trees(kernels + others, draw, own, boosts=boosts)
+        blend = Blend.of(kernels + others, data, self.targets, draw, by_divergence=True)
+        if is_cheap and blend.contributions.get(KernelLearner.name, 0) >= _WORTH_ALL_ANCHORS:
+            kernels = self._kernels(trial, self.n_anchors)
+            blend = Blend.of(kernels + others, data, self.targets, draw, by_divergence=True)
+        return blend
+
+    def _fit(self, learner: Learner) -> Fit:
+        return Fit(learner.name, *learner.fit(self.data))
+
+    def _kernels(self, trial: ViewTrial, n_anchors: int) -> list[Fit]:
+        shared = self.targets, self.n_threads, self.verbose
+        learners = [
+            KernelLearner(view, choose_anchors(self.data, n_anchors, self.random), *shared)
+            for view in trial.views
+        ]
+        n_at_once = 1 if any(learner.uses_threads for learner in learners) else self.n_threads
+        return list(parallel_map(self._fit, learners, n_at_once))
+
+    def _linear(self, trial: ViewTrial, random: np.random.Generator) -> list[Fit]:
+        if self.is_narrowed:
+            return [_last_columns_as_logits(self.data)]
+        X = trial.sample.features
+        if len(self.data) < _MIN_ROWS or np.count_nonzero(X) > _MOSTLY_ZEROS * X.size:
+            return []
+        return [self._fit(LinearLearner(int(random.integers(2**31)), self.n_threads))]
+
+    def _wanted_trees(self, trial: ViewTrial, random: np.random.Generator) -> tuple[bool, bool]:
+        """Tell whether to grow a forest, and whether to try boosting too."""
+        data, (X, degrees, weights, folds) = self.data, trial.sample
+        is_too_wide = data.shape[1] > _MAX_TREE_COLUMNS or degrees.shape[1] > _MAX_TREE_LABELS
+        if len(data) < _MIN_ROWS or is_too_wide:
+            return False, False
+        may_boost = len(data) >= _MIN_BOOSTED_ROWS
+        if np.count_nonzero(X) <= _FEW_ENTRIES * len(X):
+            return True, may_boost
+        few = TrainingSet(X, degrees + data.label_mean, weights, folds)
+        forest = ForestLearner(Binned.of(few, random), _TRIAL_TREES, 0, self.n_threads)
+        held_out = forest.fit(few)[1][:, : degrees.shape[1]]
+        saved = error_saved(trial.held_out, held_out, degrees, weights)
+        return saved >= _WORTH_A_FOREST, may_boost and saved >= _WORTH_BOOSTING_WIDE
+
+    def _trees(
+        self, rivals: list[Fit], draw: Draw, random: np.random.Generator, *, boosts: bool
+    ) -> list[Fit]:
+        data, n_labels = self.data, len(self.data.label_mean)
+        sample, seed = Binned.of(data, random), int(random.integers(2**31))
+        count = int(np.clip(_TREE_ROWS // len(data), *_TREES))
+        fits = [self._fit(ForestLearner(sample, count, seed, self.n_threads))]
+        if not boosts:
+            return fits
+        booster = BoostingLearner(sample, seed, self.n_threads)
+        (is_tried, held_out), (rows, weights) = booster.trial(data), draw.first()
+        rows, weights = rows[kept := is_tried[rows]], None if weights is None else weights[kept]
+        others = [fit.held_out[rows, :n_labels] for fit in rivals + fits]
+        truth = self.targets.values[rows, :n_labels]
+        if error_saved(others, held_out[rows, :n_labels], truth, weights) >= _WORTH_BOOSTING:
+            fits.append(self._fit(booster))
+        return fits
