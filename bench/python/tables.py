@@ -1,18 +1,28 @@
 """TwoStepLDL on raw tables, text and dense sets, against boosters, trees and linear models."""
 
 import json
+import os
+import subprocess
+import sys
+import time
 import warnings
+from functools import partial
 
 import numpy as np
 import pandas as pd
+from scipy.special import softmax
+from scipy.stats import rankdata
+from sklearn.ensemble import ExtraTreesRegressor, HistGradientBoostingClassifier
 
 import data
+import harness
 import table_peers
-from hashldl import datasets, metrics
+from hashldl import TwoStepLDL, datasets, metrics
 from hashldl.evaluation.folds import splits
 
 TABLES = ["counties", "adult", "diamonds", "emobank"]
 N_FOLDS = 3
+CATBOOST_ROUNDS = 1000
 EMBEDDED_ROWS = 4500
 # Their time grows with the square of the labels, or with a tree for each.
 MAX_BOOSTED_LABELS = 20
@@ -67,3 +77,161 @@ def peer_score(peer, name, X, y):
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(json.dumps(score))
     return json.loads(path.read_text())
+
+
+def two_step(X, y, queries):
+    return TwoStepLDL(random_state=0).fit(X, y).predict(queries)
+
+
+def accuracy():
+    ranks = []
+
+    def rows():
+        for name in [*TABLES, *data.ldl_names()]:
+            X, y = labelled(name)
+            peers = [peer_score(peer, name, X, y) for peer in table_peers.PEERS]
+            ours = cross_validate(two_step, X, y)
+            ranks.append(rankdata([ours, *peers], nan_policy="omit"))
+            gap = ours / np.nanmin(peers) - 1
+            met = harness.verdict(gap <= (0 if name in TABLES else 0.01))
+            yield name, *(f"{x:.4f}" for x in (ours, *peers)), f"{gap:+.1%}: {met}"
+        yield "Mean rank", *(f"{x:.2f}" for x in np.nanmean(ranks, axis=0)), ""
+
+    header = ["Set", "TwoStepLDL", *table_peers.PEERS, "Against the best"]
+    harness.print_table(f"KL, {N_FOLDS} folds.", header, rows())
+
+
+def seconds(function, *arguments):
+    start = time.perf_counter()
+    result = function(*arguments)
+    return time.perf_counter() - start, result
+
+
+def speed():
+    """CatBoost is timed for a short and a longer run, and the line through them is extended."""
+    from catboost import CatBoostClassifier
+
+    def default_catboost(pool, n_rounds):
+        model = CatBoostClassifier(n_rounds, verbose=0, allow_writing_files=False)
+        return model.fit(pool)
+
+    def rows():
+        for name in TABLES:
+            X, y = table(name)
+            D = datasets.normalize(y)
+            ours, model = seconds(TwoStepLDL(random_state=0).fit, X, y)
+            pool = table_peers.catboost_pool(X, D)
+            short, _ = seconds(default_catboost, pool, 5)
+            n_rounds = 10 if "text" in X else 45
+            longer, _ = seconds(default_catboost, pool, n_rounds)
+            theirs = short + (longer - short) * (CATBOOST_ROUNDS - 5) / (n_rounds - 5)
+            yield name, f"{ours:.1f}", f"{theirs:.1f}", harness.ratio(theirs / ours, 2)
+            if "text" not in X:
+                predictions.append((name, X, D, model))
+
+    def prediction_rows():
+        for name, X, D, model in predictions:
+            peer = CatBoostClassifier(
+                200, learning_rate=0.3, one_hot_max_size=255, verbose=0, allow_writing_files=False
+            ).fit(table_peers.catboost_pool(X, D))
+            contenders = (
+                model.predict,
+                table_peers.lightgbm_model(X, D),
+                lambda rows, peer=peer: peer.predict_proba(table_peers.catboost_pool(rows)),
+            )
+            for rows in (X[:3000], X[:1]):
+                calls = [partial(predict, rows) for predict in contenders]
+                times, _ = harness.race(*calls, repeats=10, budget=0.5)
+                yield name, len(rows), *(f"{1000 * each:.2f}" for each in times)
+
+    predictions = []
+    header = ["Set", "TwoStepLDL, s", "CatBoost, s", "Ratio"]
+    harness.print_table("Fitting a whole raw table, with defaults.", header, rows())
+    header = ["Set", "Rows", "TwoStepLDL", "LightGBM", "CatBoost, 200 trees"]
+    harness.print_table("Predicting from a frame, ms.", header, prediction_rows())
+
+
+_DENSE_FITS = """
+import sys, time
+from hashldl import TwoStepLDL, datasets
+for path in sys.argv[1:]:
+    X, D = datasets.load(path, normalize=True)
+    times = []
+    for _ in range(1 if len(X) > 5000 else 4):
+        start = time.perf_counter()
+        TwoStepLDL(random_state=0).fit(X, D)
+        times.append(time.perf_counter() - start)
+    print(min(times))
+"""
+
+
+def dense():
+    """HASHLDL_RELEASED names a folder into which the released package was installed."""
+    if "HASHLDL_RELEASED" not in os.environ:
+        raise SystemExit("set HASHLDL_RELEASED to a folder from `pip install --target`")
+    paths = [next(data.public("ldl").glob(f"{name}.*")) for name in data.ldl_names()]
+    now, released = (
+        subprocess.check_output([sys.executable, "-c", _DENSE_FITS, *paths], env=os.environ | more)
+        for more in ({}, {"PYTHONPATH": os.environ["HASHLDL_RELEASED"]})
+    )
+    times = zip(paths, map(float, now.split()), map(float, released.split()), strict=True)
+    rows = ((p.stem, f"{a:.3f}", f"{b:.3f}", harness.ratio(b / a, 0.5)) for p, a, b in times)
+    harness.print_table("Fitting dense sets, s.", ["Set", "Now", "0.1.0", "Ratio"], rows)
+
+
+def mixed_table(n_rows):
+    """Twelve numbers with gaps, five categories, two flags and a date, and ten votes a row."""
+    random = np.random.default_rng(0)
+    Z = random.standard_normal((n_rows, 12))
+    X = pd.DataFrame(np.where(random.random(Z.shape) < 0.03, np.nan, Z)).add_prefix("x")
+    logits = np.c_[Z[:, 0] * (Z[:, 1] > 0), np.sin(2 * Z[:, 2]), np.abs(Z[:, 3]), Z[:, 4] / 2]
+    for n_levels in (3, 5, 10, 20, 50):
+        levels = random.integers(n_levels, size=n_rows)
+        X[f"of {n_levels}"] = pd.Categorical.from_codes(levels, [f"v{i}" for i in range(n_levels)])
+        logits += 0.3 * random.standard_normal((n_levels, 4))[levels]
+    X["first"], X["second"] = Z[:, 5] > Z[:, 6], random.random(n_rows) < 0.1
+    X["day"] = np.datetime64("2020-01-01") + random.integers(1500, size=n_rows)
+    return X, random.multinomial(10, softmax(logits, axis=1))
+
+
+def growth():
+    def rows():
+        for n_rows in (100_000, 1_000_000):
+            fit = partial(seconds, TwoStepLDL(random_state=0).fit, *mixed_table(n_rows))
+            added, (taken, _) = harness.peak_memory(fit)
+            times.append(taken)
+            met = harness.verdict(taken <= 12 * times[0] and added < 3.5e9)
+            yield (
+                f"{n_rows:,}",
+                f"{taken:.1f}",
+                f"{taken / times[0]:.1f}",
+                f"{added / 1e9:.2f}",
+                met,
+            )
+
+    times, header = [], ["Rows", "Fit, s", "Times the first", "GB added", "Target"]
+    harness.print_table("20 mixed columns.", header, rows())
+
+
+def libraries():
+    """Why the trees are grown by the core: what a library needs for the same part of a fit."""
+
+    def rows():
+        for name in ("Painting", "SBU_3DFE"):
+            X, D = data.ldl(name)
+            forest = ExtraTreesRegressor(50, min_samples_leaf=2, max_features=0.25)
+            booster = HistGradientBoostingClassifier(max_iter=10, max_leaf_nodes=8, max_bins=32)
+            times = (
+                seconds(TwoStepLDL(n_jobs=1).fit, X, D),
+                seconds(forest.fit, X, D),
+                seconds(booster.fit, *table_peers.as_weighted_classes(X, D)),
+            )
+            yield name, *(f"{taken:.3f}" for taken, _ in times)
+
+    header = ["Set", "All of TwoStepLDL", "50 extra trees", "10 rounds of HistGradientBoosting"]
+    with harness.threads(1):
+        harness.print_table("Seconds on one thread.", header, rows())
+
+
+if __name__ == "__main__":
+    harness.main(__doc__, accuracy, speed, dense, growth, libraries)

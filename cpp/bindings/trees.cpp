@@ -96,10 +96,8 @@ Array<double> sum_leaves(const TreeSums& trees, const Array<double>& X, size_t n
 
 void bind_trees(py::module_& module) {
   using namespace py::literals;
-  module.attr("N_CUTS") = kCuts;
   py::class_<Bins>(module, "Bins")
       .def(py::init(&make_bins))
-      .def_property_readonly("n_entries", [](const Bins& bins) { return bins.slots.size(); })
       .def("forest", forest, "labels"_a, "weights"_a, "held_out"_a, "n_trees"_a, "n_tries"_a,
            "min_weight"_a, "seed"_a)
       .def("boosted", boosted, "labels"_a, "weights"_a, "held_out"_a, "prior"_a, "max_rounds"_a,

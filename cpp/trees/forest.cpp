@@ -63,7 +63,7 @@ class ForestGrower {
     float best = 1e-9f;
     bool is_found = false;
     // A few more tries, rather than a large leaf, where most columns are constant.
-    for (size_t i = 0; i < settings_.n_tries * (is_found ? 1 : 3); ++i) {
+    for (size_t i = 0; i < settings_.n_tries * (is_found ? 1 : 3); i += kCuts) {
       const size_t first = random_.below(bins_.n_columns);
       const uint8_t* columns = bins_.values.data() + first;
       const uint8_t* a = columns + rows[random_.below(rows.size())] * bins_.stride;
@@ -84,7 +84,7 @@ class ForestGrower {
           squares[j] += excess * excess;
         }
       }
-      for (size_t j = 0; j < kCuts; ++j) {
+      for (size_t j = 0; j < kCuts && (i + j < settings_.n_tries || !is_found); ++j) {
         const float above = weight - below[j];
         const size_t column = (first + j) % bins_.n_columns;
         const float gain = squares[j] * weight / (below[j] * above);

@@ -13,7 +13,7 @@ struct LabelledBins {
 };
 
 struct ForestSettings {
-  size_t n_trees, n_tries;  // A try is kCuts columns, each with one random cut.
+  size_t n_trees, n_tries;  // A try is a column, with one random cut.
   float min_weight;
   uint64_t seed;
 };

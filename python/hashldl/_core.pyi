@@ -231,12 +231,8 @@ def update_graph_codes(
     n_threads: int,
 ) -> int: ...
 
-N_CUTS: int
-
 class Bins:
     def __init__(self, X: Array, edges: Array) -> None: ...
-    @property
-    def n_entries(self) -> int: ...
     def forest(
         self,
         labels: Array,

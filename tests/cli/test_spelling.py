@@ -22,7 +22,7 @@ VOTES = "a,b,label_x,label_y\n" + "1,2,3,4\n5,6,7,9\n"
         (VOTES, {}, "`hashldl.datasets.normalize`", "with --normalize"),
         (VOTES, {"labels": "joy"}, "`labels` 'joy' matches no", "--labels 'joy' matches no"),
         ("a,b,c,d\n" + VOTES, {}, "`TextFormat(skip_rows=1)` if", "--skip-rows 1 if"),
-        (VOTES.replace("6", ""), {}, "out with `ignore`", "out with --ignore"),
+        (VOTES.replace("6", "$6"), {}, "out with `ignore`", "out with --ignore"),
         (VOTES.replace("6", '"1,234"'), {}, "`TextFormat(decimal=',')`", "--decimal ,"),
     ],
 )

@@ -17,6 +17,14 @@ X = np.round(np.random.RandomState(0).standard_normal((60, 6)) * 64) / 64
 D = np.exp(X[:, :3]) / np.exp(X[:, :3]).sum(axis=1, keepdims=True)
 WIDE = np.tile(X, 200)
 COLUMNS = list("abcdef")
+TABLE = pd.DataFrame(
+    {
+        "size": np.where(np.arange(500) % 50, np.sin(np.arange(500)), np.nan),
+        "town": [f"town {i % 3}" for i in range(500)],
+        "day": np.datetime64("2020-01-01") + np.arange(500),
+        "note": [f"no {i % 7} or {i % 11} x" for i in range(500)],
+    }
+)
 
 
 def answer(saved):
@@ -25,12 +33,22 @@ def answer(saved):
         return np.hstack(saved.search(codes.pack(X[:5]), 4))
     if isinstance(saved, hashldl.VectorIndex):
         return np.hstack([*saved.search(X[:5], 4), *saved.search(X[:5], 4, rerank=0)])
+    if hasattr(saved, "encoder_"):
+        return saved.predict(TABLE[:5])
     rows = (X if saved.n_features_in_ == X.shape[1] else WIDE)[:5] + 0.01
     if hasattr(saved, "feature_names_in_"):
         rows = pd.DataFrame(rows, columns=COLUMNS)
     if isinstance(saved, hashldl.NeighborsTransformer):
         return saved.transform(rows).toarray()
     return saved.predict(rows) if hasattr(saved, "predict") else saved.project(rows)
+
+
+def _on_a_table():
+    classes = np.sin(5 * TABLE["size"].fillna(0)) + (TABLE["town"] == "town 1") > 0.5
+    classes ^= np.arange(500) % 9 == 0
+    model = hashldl.TwoStepLDL(8, n_anchors=8, random_state=0).fit(TABLE, classes)
+    assert model.contributions_["boosted trees"]
+    return model
 
 
 def kinds():
@@ -44,6 +62,7 @@ def kinds():
     yield "DBCLDL-votes", hashldl.DBCLDL(8).fit(np.sign(X) + 0.01, votes)
     yield "DBCLDL-paper", hashldl.DBCLDL(8, 5, gamma=0.01).fit(X, D)
     yield "KNeighborsLDL-votes", hashldl.KNeighborsLDL().fit(X, votes)
+    yield "TwoStepLDL-table", _on_a_table()
     yield "DBCLDL-wide", hashldl.DBCLDL(8).fit(WIDE, D)
     for name in ("SGH", "ITQ", "PCAH", "LSH", "AGH", "DGH", "LFH", "DBCHash", "AdditiveHash"):
         yield name, getattr(hashldl, name)(4).fit(X, D.argmax(axis=1) if name == "LFH" else D)

@@ -57,7 +57,10 @@ def _parsed(values: Any, parse: Callable[[Any], Any], kind: str) -> Any:
 
 
 def _to_floats(values: Any) -> Array:
-    if pa.types.is_duration(values.type):
+    if _is_string(values):
+        values = pc.replace_substring_regex(values, "(?i)^true$", "1")
+        values = pc.replace_substring_regex(values, "(?i)^false$", "0")
+    elif pa.types.is_duration(values.type):
         values = values.cast(pa.duration("us"), safe=False).cast(pa.int64())
     elif pa.types.is_time(values.type):
         values = values.cast(pa.time64("us"), safe=False).cast(pa.int64())

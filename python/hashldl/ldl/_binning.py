@@ -12,7 +12,7 @@ from hashldl._rows.training_set import Draw, TrainingSet
 from hashldl.ldl.logit_functions import Trees
 
 _MAX_ROWS, _MAX_VALUES = 1 << 18, 1 << 24
-_ROWS_PER_BIN, _BINS = 32, (16, 256)
+_ROWS_PER_BIN, _BINS = 8, (32, 256)
 
 
 def _edges(X: Array, n_bins: int) -> Array:
@@ -22,9 +22,10 @@ def _edges(X: Array, n_bins: int) -> Array:
         values = np.sort(column)
         steps = np.flatnonzero(values[1:] != values[:-1])
         if len(steps) >= n_bins:
-            # Halfway between equal shares of the rows and equal shares of the distinct values.
-            ranks = steps / len(values) + np.arange(len(steps)) / len(steps)
-            wanted = np.linspace(0, 2, n_bins + 1)[1:-1]
+            # Bins hold few rows and few distinct values, and span little of the range.
+            reach = (values[steps] / 2 - values[0] / 2) / (values[-1] / 2 - values[0] / 2 or 1)
+            ranks = steps / len(values) + np.arange(len(steps)) / len(steps) + reach
+            wanted = np.linspace(0, 3, n_bins + 1)[1:-1]
             steps = steps[np.unique(np.searchsorted(ranks, wanted).clip(max=len(steps) - 1))]
         middles = values[steps] / 2 + values[steps + 1] / 2
         own[: len(steps)] = np.where(middles < values[steps + 1], middles, values[steps])

@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hashldl import _core
 from hashldl._base.threads import parallel_map
 from hashldl._base.types import Array
 from hashldl._rows.training_set import N_FOLDS, TrainingSet
@@ -12,9 +11,9 @@ from hashldl.ldl._binning import Binned, predict_by_fold
 from hashldl.ldl._learner import Predictor
 from hashldl.ldl.logit_functions import AsTargets, Trees
 
-_TRIED_SHARE, _MAX_TRIES = 0.25, 4
+_TRIED_SHARE, _TRIES = 0.25, (6, 64)
 _MIN_LEAF = 2
-_MAX_LEAVES = 1000  # Keeps the model small. Boosting has the finer detail of large sets.
+_MAX_LEAVES = 1250  # Keeps the model small. Boosting has the finer detail of large sets.
 
 
 class ForestLearner(NamedTuple):
@@ -29,7 +28,7 @@ class ForestLearner(NamedTuple):
     def fit(self, data: TrainingSet) -> tuple[Predictor, Array]:
         sample, count, mean = self.sample, self.trees_per_fold, data.label_mean
         offsets, folds = sample.distributions - mean.astype(np.float32), data.folds[sample.rows]
-        n_tries = int(min(np.ceil(_TRIED_SHARE * data.shape[1] / _core.N_CUTS), _MAX_TRIES))
+        n_tries = int(np.clip(_TRIED_SHARE * data.shape[1], *_TRIES))
         least = max(_MIN_LEAF, len(folds) / _MAX_LEAVES)
 
         def grow(fold: int) -> Trees:

@@ -24,12 +24,12 @@ LEARNERS = tuple(
 _MIN_ROWS, _MIN_BOOSTED_ROWS = 100, 500
 _MAX_TREE_LABELS, _MAX_TREE_COLUMNS = 128, 4096
 _TRIAL_TREES, _TREES = 6, (16, 40)  # For each fold.
-_TREE_ROWS = 50_000  # A fold gets more trees while they see fewer rows than this in all.
+_TREE_ROWS = 80_000  # A fold gets more trees while they see fewer rows than this in all.
 # Up to this many values in a row that are not their column's usual one, trees cost little.
 _FEW_ENTRIES = 48
 _MOSTLY_ZEROS = 0.3
 # The shares of the squared error that a trial must save.
-_WORTH_A_FOREST, _WORTH_BOOSTING_WIDE, _WORTH_BOOSTING = 0.003, 0.05, 0.001
+_WORTH_A_FOREST, _WORTH_BOOSTING_WIDE, _WORTH_BOOSTING = 0.003, 0.05, 0.005
 _BLEND_ROWS, _BLEND_VALUES = 20_000, 200_000
 _TRIAL_ANCHORS, _MIN_ROWS_FOR_TRIAL_ANCHORS, _WORTH_ALL_ANCHORS = 256, 8192, 0.4
 _MAX_KEPT_COLUMNS, _KEPT_MASS = 256, 0.03
