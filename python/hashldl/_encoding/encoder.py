@@ -90,7 +90,9 @@ class TableEncoder(Storable):
 
     def _chunk(self, values: list[Any], names: Names, first_row: int) -> Any:
         n_rows = len(values[0])
-        dense, flags = [np.zeros((n_rows, int(not self._n_dense + self._n_flags)))], []
+        # A table with nothing to learn from still needs one feature.
+        dense = [np.zeros((n_rows, int(not self._n_dense + self._n_flags)))]
+        flags: list[Any] = []
         for number, (column, own) in enumerate(zip(self.columns, values, strict=True)):
             with _naming(names, number, first_row):
                 (dense if column.is_dense else flags).append(column(own))

@@ -53,7 +53,7 @@ def predict(
     # The reader matches the columns, and hands them to the model in its own order.
     names = vars(model).pop("feature_names_in_", None)
     # Without an encoder, only a fence can stand in for a missing value.
-    texts = None if model.fence_ is None else []
+    texts: list[str] | None = None if model.fence_ is None else []
     if hasattr(model, "encoder_"):
         kinds = zip(() if names is None else names, model.encoder_.kinds(), strict=False)
         texts = [name for name, kind in kinds if kind != "numbers"]

@@ -24,11 +24,15 @@ def _fit_on_cluster(model: Any, address: str, X: Any, *beside: Any) -> None:
     # Imported second, so that a missing extra is reported by name.
     from distributed import Client  # isort: skip
 
-    if hasattr(X, "column_names"):
-        raise ValueError(
-            "--scheduler needs features that are all numbers, with none missing; choose them with "
-            "--features, or train without it"
-        )
+    if hasattr(X, "column_names"):  # A raw table is in memory already, so it is encoded here.
+        from hashldl._encoding.encoder import TableEncoder
+        from hashldl._encoding.frames import columns_of
+
+        columns, names = columns_of(X), X.column_names
+        encoder = TableEncoder.learn(columns, names, may_be_sparse=False)
+        _fit_on_cluster(model, address, encoder(columns, names), *beside)
+        model.encoder_, model.n_features_in_ = encoder, len(columns)
+        return
     path = getattr(X, "filename", None)
     if path and path.suffix == ".npy" and (whole := distributed.read_npy(path)).shape == X.shape:
         X = whole

@@ -83,7 +83,8 @@ class TableSource:
         texts = [column for column in roles.features if table.kinds[column] == "text"]
         # A vector beside a text is its embedding, and new rows may come without the text.
         if not any(column in table.widths for column in roles.features):
-            texts += [column for column, reason in roles.unused.items() if reason == "text"]
+            spare = (column for column, why in roles.unused.items() if why in ("text", "dates"))
+            texts += [column for column in spare if table.kinds[column] == "text"]
         roles.take_raw(texts)
 
     def summary(self) -> dict[str, list[str]]:

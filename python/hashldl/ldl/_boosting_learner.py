@@ -26,18 +26,28 @@ class BoostingLearner:
     _parts: list[Trees] = field(default_factory=list)
 
     name = "boosted trees"
-    uses_threads = True
 
     def _grow(self, data: TrainingSet, n_folds: int) -> tuple[AsTargets, Array]:
         sample, folds = self.sample, data.folds[self.sample.rows]
         prior = (data.label_mean + TINY).astype(np.float32)
         n_leaves = int(np.clip(len(folds) // _ROWS_PER_LEAF, *_LEAVES))
-        settings = _MAX_ROUNDS, _PATIENCE, n_leaves, _RATE, _RIDGE, _MIN_LEAF, _COLUMN_SHARE
 
         def grow(fold: int) -> Trees:
-            rows = sample.distributions, sample.weights, folds == fold
-            seed = self.seed + (fold << 32)
-            return sample.trees(sample.bins.boosted(*rows, prior, *settings, seed))
+            grown = sample.bins.boosted(
+                sample.distributions,
+                sample.weights,
+                held_out=folds == fold,
+                prior=prior,
+                max_rounds=_MAX_ROUNDS,
+                patience=_PATIENCE,
+                max_leaves=n_leaves,
+                rate=_RATE,
+                ridge=_RIDGE,
+                min_weight=_MIN_LEAF,
+                column_share=_COLUMN_SHARE,
+                seed=self.seed + (fold << 32),
+            )
+            return sample.trees(grown)
 
         self._parts += parallel_map(grow, range(len(self._parts), n_folds), self.n_threads)
         whole = AsTargets.of(Trees.joined(self._parts, 1 / n_folds), data.label_mean)

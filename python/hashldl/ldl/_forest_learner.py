@@ -1,6 +1,6 @@
 """Extremely randomised trees as a learner for step 1. Each tree leaves out one fold."""
 
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -16,14 +16,14 @@ _MIN_LEAF = 2
 _MAX_LEAVES = 1250  # Keeps the model small. Boosting has the finer detail of large sets.
 
 
-class ForestLearner(NamedTuple):
+@dataclass
+class ForestLearner:
     sample: Binned
     trees_per_fold: int
     seed: int
     n_threads: int
 
-    name = "randomised trees"  # type: ignore[misc]
-    uses_threads = True  # type: ignore[misc]
+    name = "randomised trees"
 
     def fit(self, data: TrainingSet) -> tuple[Predictor, Array]:
         sample, count, mean = self.sample, self.trees_per_fold, data.label_mean

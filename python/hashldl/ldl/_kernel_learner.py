@@ -1,5 +1,6 @@
 """Kernel ridge regression as a learner for step 1, one for each view that earns its place."""
 
+from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -13,23 +14,27 @@ from hashldl.ldl._views import Sample, View, candidate_views, choose_views
 _TUNING_ROWS = (600, 1500)
 
 
-class KernelLearner(NamedTuple):
+@dataclass
+class KernelLearner:
     view: View
     anchor_rows: Array
     targets: Targets
     n_threads: int
     verbose: bool
 
-    name = "kernel ridge"  # type: ignore[misc]
+    name = "kernel ridge"
 
     @property
     def uses_threads(self) -> bool:
+        """Whether `fit` keeps the threads busy. If not, the views are fitted side by side."""
         return len(self.anchor_rows) < len(self.targets.values)
 
     def fit(self, data: TrainingSet) -> tuple[Predictor, Array]:
-        view, anchors, targets, n_threads, verbose = self
+        view, anchors, targets = self.view, self.anchor_rows, self.targets
         kernel = view.kernel(data.take(anchors).features)
-        solver = fit_ridge(kernel, anchors, data, targets.by_part, view.ridge, n_threads, verbose)
+        solver = fit_ridge(
+            kernel, anchors, data, targets.by_part, view.ridge, self.n_threads, self.verbose
+        )
         return solver.function, targets.values - solver.held_out_residuals()
 
 

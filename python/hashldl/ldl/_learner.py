@@ -26,10 +26,6 @@ class Learner(Protocol):
     @property
     def name(self) -> str: ...
 
-    @property
-    def uses_threads(self) -> bool:
-        """Whether `fit` keeps the threads busy. Learners that do not are fitted side by side."""
-
     def fit(self, data: TrainingSet) -> tuple[Predictor, Array]:
         """Return a predictor, and each row's `Targets` as predicted without that row.
 

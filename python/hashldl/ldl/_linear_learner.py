@@ -1,5 +1,6 @@
 """Logistic regression on soft labels as a learner for step 1, for text and other sparse rows."""
 
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -36,7 +37,7 @@ class _Problem(NamedTuple):
     def loss(self, W: Array) -> tuple[float, Array]:
         W = W.astype(np.float32)
         P = softmax(self.X @ W[:-1] + (W[-1] - self.centre @ W[:-1] + self.log_prior))
-        return self.weights @ cross_entropies(self.D, P), P
+        return float(self.weights @ cross_entropies(self.D, P)), P
 
     def solve(self, penalty: float, start: Array) -> Array:
         # Steps are measured against each coefficient's curvature, which varies widely.
@@ -89,12 +90,12 @@ def _by_fold(part: TrainingSet, folds: Array, models: list[Linear], n_threads: i
     return logits
 
 
-class LinearLearner(NamedTuple):
+@dataclass
+class LinearLearner:
     seed: int
     n_threads: int
 
-    name = "linear"  # type: ignore[misc]
-    uses_threads = True  # type: ignore[misc]
+    name = "linear"
 
     def fit_logits(self, data: TrainingSet) -> tuple[Linear, Array]:
         """Return the mean of one model for each fold, and each row's logits from its own fold's."""

@@ -65,6 +65,7 @@ class LDLEstimator(Supervised):
     label_names_: Array | None
     left_out_rows_: Array
     encoder_: "TableEncoder"  # Only after a fit on raw input.
+    feature_names_in_: Array
     fence_: Fence | None
     recall_: Recall | None
     intervals_: Intervals | None
@@ -122,7 +123,7 @@ class LDLEstimator(Supervised):
         This needs `holds_out_every_row`, and changes nothing. With few rows it returns None.
         """
         draft: Self = self._unfitted_copy()
-        vars(draft)["_is_auditing"] = True
+        draft._is_auditing = True
         rows = self._read(draft._check_features(X, fitting=True), y, sample_weight, groups)
         pooled, data, hold_out = draft._learn_pooled(*rows)
         if hold_out is None or len(data) < _FEW_ROWS:
