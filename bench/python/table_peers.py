@@ -152,7 +152,8 @@ def catboost_pool(X, D=None):
 def catboost(X, D, queries):
     from catboost import CatBoostClassifier
 
-    X, queries = encoded(X, queries, 3000) if "text" in X else (X, queries)
+    if "text" in X:  # With more terms it takes many minutes.
+        X, queries = (terms.toarray() for terms in encoded(X, queries, 500))
     wide = {"rsm": 0.1, "border_count": 32} if X.shape[1] >= 100 else {}
     # Target statistics would leak between the copies of a row that carry its soft labels. With
     # several classes they take minutes for a fold.
