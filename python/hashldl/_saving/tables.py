@@ -44,12 +44,17 @@ ENCODER = Record(
 _LINEAR = Record(
     "ldl.logit_functions.Linear", weights=doubles("features", "labels"), bias=doubles("labels")
 )
+
+
+def _trees_agree(trees: dict[str, Any], sizes: Sizes) -> None:
+    require(trees["columns"].max(initial=0) < sizes["features"], "a column is out of range")
+    require((trees["roots"][1:] > trees["roots"][:-1]).all(), "the roots do not ascend")
+
+
 # The core checks that every walk ends at a leaf.
 _TREES = Record(
     "ldl.logit_functions.Trees",
-    lambda trees, sizes: require(
-        trees["columns"].max(initial=0) < sizes["features"], "a column is out of range"
-    ),
+    _trees_agree,
     roots=Numbers("uint32", "_"),
     columns=Numbers("uint32", "_"),
     thresholds=doubles("_"),
