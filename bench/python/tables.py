@@ -166,13 +166,13 @@ for path in sys.argv[1:]:
 
 
 def dense():
-    """HASHLDL_RELEASED names a folder into which the released package was installed."""
-    if "HASHLDL_RELEASED" not in os.environ:
-        raise SystemExit("set HASHLDL_RELEASED to a folder from `pip install --target`")
+    """HASHLDL_RELEASE names a folder into which the released package was installed."""
+    if "HASHLDL_RELEASE" not in os.environ:
+        raise SystemExit("set HASHLDL_RELEASE to a folder from `pip install --target`")
     paths = [next(data.public("ldl").glob(f"{name}.*")) for name in data.ldl_names()]
     now, released = (
         subprocess.check_output([sys.executable, "-c", _DENSE_FITS, *paths], env=os.environ | more)
-        for more in ({}, {"PYTHONPATH": os.environ["HASHLDL_RELEASED"]})
+        for more in ({}, {"PYTHONPATH": os.environ["HASHLDL_RELEASE"]})
     )
     times = zip(paths, map(float, now.split()), map(float, released.split()), strict=True)
     rows = ((p.stem, f"{a:.3f}", f"{b:.3f}", harness.ratio(b / a, 0.5)) for p, a, b in times)

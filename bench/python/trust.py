@@ -295,7 +295,7 @@ def fit_speed():
     """Beside the release that is installed in the folder HASHLDL_RELEASE."""
     if "HASHLDL_RELEASE" not in os.environ:
         raise SystemExit(
-            "set HASHLDL_RELEASE to a folder made by: pip install --target FOLDER hashldl==0.1.0"
+            "set HASHLDL_RELEASE to a folder made by: pip install --target FOLDER CLONE_OF_0.1.0"
         )
 
     def times(**environment):
