@@ -25,8 +25,10 @@ HASHLDL_INLINE void widen_run(const Stored* stored, double (&values)[N]) {
   if constexpr (sizeof(Stored) <= 2 && N % 4 == 0) {
     HASHLDL_UNROLL
     for (size_t i = 0; i < N; i += 4) {
+      int32_t bytes;  // Not every compiler has a sound _mm_loadu_si32.
+      std::memcpy(&bytes, stored + i, sizeof bytes);
       const __m256d four = sizeof(Stored) == 1
-                               ? _mm256_cvtepi32_pd(_mm_cvtepu8_epi32(_mm_loadu_si32(stored + i)))
+                               ? _mm256_cvtepi32_pd(_mm_cvtepu8_epi32(_mm_cvtsi32_si128(bytes)))
                                : _mm256_cvtps_pd(_mm_cvtph_ps(_mm_loadu_si64(stored + i)));
       std::memcpy(values + i, &four, sizeof four);
     }
