@@ -15,6 +15,8 @@ constexpr double kMaxLateness = 0.3;
 // No calibration covers a query unlike the rows, so it is held to a stricter standard. It is likely
 // to be hard, and must not add much to its exact search.
 constexpr double kStrangersBreadth = 1.7, kStrangersMiss = 0.2, kStrangersBudget = 0.15;
+// A budget this small adds little already, and an exact search of a large index is dear.
+constexpr double kSmallBudget = 0.4;
 
 float float_of(uint32_t key) { return std::bit_cast<float>(float_bits(key)); }
 
@@ -64,7 +66,7 @@ CellWalk::CellWalk(const CellJob& job, const double* query, float length, const 
 
   if (*std::min_element(to_centres, to_centres + job.model.n_cells) > effort_.strange) {
     effort_.breadth *= kStrangersBreadth, effort_.miss *= kStrangersMiss;
-    effort_.budget *= kStrangersBudget;
+    if (effort_.budget > kSmallBudget) effort_.budget = kStrangersBudget;
   }
   const size_t usual_depth = size_t(double(job.k + 10) * (0.5 - 0.6 * std::log(effort_.miss)));
   const size_t size = std::max(job.n_witnesses, effort_.fixed_depth.value_or(usual_depth));
