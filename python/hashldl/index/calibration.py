@@ -24,7 +24,7 @@ _MAX_COST = 0.9  # Where the mean cost is higher, all searches are exact.
 
 
 def settings(miss: float) -> tuple[float, float]:
-    """Return the breadth and depth at which a search usually misses less than this share."""
+    """Return the breadth and allowed miss with which a search usually misses under this share."""
     miss = min(miss, _RUNGS[0])
     return 1.55 * (0.6 * miss) ** -0.36, 1.2 * miss
 
