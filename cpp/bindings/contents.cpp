@@ -4,13 +4,30 @@
 
 #include <algorithm>
 #include <numeric>
+#include <variant>
+
+#include "bindings/texts.hpp"
 
 namespace hashldl {
 namespace {
 
 constexpr const char* kElementNames[] = {"uint8", "float16", "float32", "float64"};
 
+using AnyIds = std::variant<Texts, Ids>;
+
 RowIds::Ids span_of(const Ids& ids) { return {ids.data(), size_t(ids.size())}; }
+
+// A text that is not in the index throws, or else becomes an integer that is not.
+Ids as_integers(const Contents& contents, const AnyIds& given, bool may_be_missing) {
+  const Texts* texts = std::get_if<Texts>(&given);
+  if (!texts) return std::get<Ids>(given);
+  Ids ids(texts->size());
+  contents.ids.find(*texts, ids.mutable_data());
+  for (size_t i = 0; i < texts->size() && !may_be_missing; ++i) {
+    if (ids.data()[i] < 0) throw MissingId((*texts)[i]);
+  }
+  return ids;
+}
 
 VectorStore::Segment segment_of(const py::array& vectors, size_t n_features) {
   require_shape(vectors, {kAnySize, n_features}, "vectors");
@@ -22,7 +39,12 @@ VectorStore::Segment segment_of(const py::array& vectors, size_t n_features) {
   throw py::value_error("vectors must be uint8 or floats");
 }
 
-Contents from_ids(size_t n_rows, const std::optional<Ids>& ids, uint64_t next_id) {
+Contents from_ids(size_t n_rows, const std::optional<Ids>& ids, uint64_t next_id,
+                  const std::optional<Texts>& texts) {
+  if (texts) {
+    require(!ids && texts->size() == n_rows, "each row needs one id");
+    return {{*texts, check_signals}};
+  }
   if (ids) require_shape(*ids, {n_rows}, "ids");
   return {{n_rows, ids ? shared<int64_t>(*ids) : nullptr, next_id, check_signals}};
 }
@@ -108,31 +130,49 @@ Ids present_rows(const Contents& contents) {
   return rows;
 }
 
-void check_new(const Contents& contents, size_t count, const std::optional<Ids>& ids) {
+void check_new(const Contents& contents, size_t count, const std::optional<AnyIds>& ids) {
   if (!ids) return contents.ids.check_automatic(count);
-  if (size_t(ids->size()) != count) {
-    throw py::value_error(
-        py::str("there are {:,} rows to add, but {:,} ids").format(count, ids->size()));
+  const size_t n_ids = std::visit([](const auto& some) { return size_t(some.size()); }, *ids);
+  if (n_ids != count) {
+    throw py::value_error(py::str("there are {:,} rows to add, but {:,} ids").format(count, n_ids));
   }
-  contents.ids.check_new(span_of(*ids));
+  if (const Texts* texts = std::get_if<Texts>(&*ids)) return contents.ids.check_new(*texts);
+  contents.ids.check_new(span_of(std::get<Ids>(*ids)));
 }
 
-// Returns the new contents and the new rows' ids.
+// Returns the new contents and the new rows' integer ids.
 std::pair<Contents, Ids> added(const Contents& contents, const std::optional<Codes>& codes,
-                               const std::optional<Ids>& given, size_t n_threads,
+                               const std::optional<AnyIds>& given, size_t n_threads,
                                const std::optional<py::array>& vectors, bool copy) {
   require(bool(codes) == bool(contents.codes) && bool(vectors) == bool(contents.vectors),
           "the rows are not of the kind that the index holds");
-  NewRows rows{{}, !given, codes ? codes->data() : nullptr, {}, copy};
+  const Ids* integers = given ? std::get_if<Ids>(&*given) : nullptr;
+  NewRows rows{{}, !integers, codes ? codes->data() : nullptr, {}, copy};
   if (vectors) rows.vectors = segment_of(*vectors, contents.vectors->n_features());
   const size_t count = codes ? count_codes(*contents.codes, *codes) : rows.vectors.n_rows;
   require(!vectors || rows.vectors.n_rows == count, "the vectors do not match the codes");
   check_new(contents, count, given);
-  Ids ids = given ? *given : Ids(count);
-  if (!given) std::iota(ids.mutable_data(), ids.mutable_data() + count, contents.ids.next_id());
+  Ids ids = integers ? *integers : Ids(count);
+  if (!integers) std::iota(ids.mutable_data(), ids.mutable_data() + count, contents.ids.next_id());
   rows.ids = span_of(ids);
   const auto add = [&](Workers& workers) { return contents.added(rows, workers); };
-  return {without_gil_unless(count <= kBlockRows, n_threads, add), std::move(ids)};
+  Contents grown = without_gil_unless(count <= kBlockRows, n_threads, add);
+  if (given && !integers) grown.ids = grown.ids.named(std::get<Texts>(*given));
+  return {std::move(grown), std::move(ids)};
+}
+
+// Returns the integer ids of those that are present.
+Ids present_among(const Contents& contents, const AnyIds& given) {
+  const Ids ids = as_integers(contents, given, true);
+  std::vector<int64_t> present;
+  for (const int64_t id : span_of(ids)) {
+    if (contents.ids.contains(id)) present.push_back(id);
+  }
+  return Ids(present.size(), present.data());
+}
+
+Contents without(const Contents& contents, const AnyIds& ids) {
+  return contents.without(span_of(as_integers(contents, ids, false)));
 }
 
 Contents compacted(const Contents& contents) {
@@ -140,9 +180,11 @@ Contents compacted(const Contents& contents) {
                             [&](Workers& workers) { return contents.compacted(workers); });
 }
 
-Searchable searchable(std::shared_ptr<const Contents> contents, const std::optional<Ids>& allowed) {
+Searchable searchable(std::shared_ptr<const Contents> contents,
+                      const std::optional<AnyIds>& allowed) {
   const RowIds& ids = contents->ids;
-  return {std::move(contents), allowed ? ids.candidates(span_of(*allowed)) : ids.candidates()};
+  if (!allowed) return {std::move(contents), ids.candidates()};
+  return {contents, ids.candidates(span_of(as_integers(*contents, *allowed, true)))};
 }
 
 Searchable searchable_where(std::shared_ptr<const Contents> contents, const Array<bool>& flags) {
@@ -150,7 +192,8 @@ Searchable searchable_where(std::shared_ptr<const Contents> contents, const Arra
   return {contents, contents->ids.candidates(flags.data())};
 }
 
-Array<uint32_t> rows_of_ids(const Contents& contents, const Ids& ids) {
+Array<uint32_t> rows_of_ids(const Contents& contents, const AnyIds& given) {
+  const Ids ids = as_integers(contents, given, false);
   Array<uint32_t> rows(ids.size());
   contents.ids.find(span_of(ids), rows.mutable_data());
   return rows;
@@ -200,12 +243,15 @@ void bind_contents(py::module_& module) {
       py::set_error(PyExc_KeyError, missing.what());
     }
   });
-  py::class_<Searchable>(module, "Searchable").def("__len__", [](const Searchable& s) {
-    return s.rows.count;
-  });
+  bind_texts(module);
+  py::class_<Searchable>(module, "Searchable")
+      .def("__len__", [](const Searchable& s) { return s.rows.count; })
+      .def_property_readonly("contents", [](const Searchable& s) {
+        return std::const_pointer_cast<Contents>(s.contents);
+      });
   py::class_<Contents, std::shared_ptr<Contents>>(module, "Contents")
       .def(py::init(&from_ids), arg("n_rows") = 0, arg("ids").noconvert() = py::none(),
-           arg("next_id") = 0)
+           arg("next_id") = 0, arg("texts") = py::none())
       .def("with_codes", with_codes, arg("n_bits"), arg("by_bytes") = false,
            arg("blocks") = py::tuple())
       .def("with_vectors", with_vectors, arg("n_features"), arg("segments") = py::tuple())
@@ -213,14 +259,15 @@ void bind_contents(py::module_& module) {
       .def_property_readonly("n_present", [](const Contents& c) { return c.ids.n_present(); })
       .def_property_readonly("next_id", [](const Contents& c) { return c.ids.next_id(); })
       .def_property_readonly("ids", stored_ids)
+      .def_property_readonly("texts", [](const Contents& c) { return c.ids.texts(); })
       .def("blocks", blocks_of)
       .def("segments", segments_of)
       .def("present_rows", present_rows)
-      .def("contains", [](const Contents& c, int64_t id) { return c.ids.contains(id); })
+      .def("present_among", present_among)
       .def("check_new", check_new)
       .def("added", added, arg("codes"), arg("ids"), arg("n_threads"), arg("vectors") = py::none(),
            arg("copy") = true)
-      .def("without", [](const Contents& c, const Ids& ids) { return c.without(span_of(ids)); })
+      .def("without", without)
       .def("compacted", compacted)
       .def("searchable", searchable, arg("allowed") = py::none())
       .def("searchable_where", searchable_where)

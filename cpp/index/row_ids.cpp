@@ -9,7 +9,13 @@ namespace {
 constexpr size_t kSpareDivisor = 16;
 constexpr size_t kPollInterval = 1 << 20;
 
-std::string named(int64_t id) { return "id " + std::to_string(id); }
+std::string spelled(int64_t id) { return "id " + std::to_string(id); }
+
+std::string spelled(std::string_view id) {
+  std::string text = "id '" + std::string(id) + "'";
+  std::replace(text.begin(), text.end(), '\0', ' ');  // It would end the message.
+  return text;
+}
 
 bool ascend(RowIds::Ids ids) {
   return std::adjacent_find(ids.begin(), ids.end(), std::greater_equal{}) == ids.end();
@@ -30,7 +36,9 @@ void set_bits(uint64_t* mask, size_t begin, size_t end) {
 
 }  // namespace
 
-MissingId::MissingId(int64_t id) : std::out_of_range(named(id) + " is not in the index") {}
+MissingId::MissingId(int64_t id) : std::out_of_range(spelled(id) + " is not in the index") {}
+MissingId::MissingId(std::string_view id)
+    : std::out_of_range(spelled(id) + " is not in the index") {}
 
 RowIds::RowIds(size_t n_rows, std::shared_ptr<const int64_t[]> ids, uint64_t next_id, Poll poll)
     : n_rows_(checked_size(n_rows)),
@@ -40,9 +48,14 @@ RowIds::RowIds(size_t n_rows, std::shared_ptr<const int64_t[]> ids, uint64_t nex
       ids_(std::move(ids)),
       lookup_(std::make_shared<Lookup>()) {}
 
+RowIds::RowIds(const Texts& texts, Poll poll) : RowIds(texts.size(), nullptr, texts.size(), poll) {
+  texts_ = texts;
+}
+
 // An id that was removed and added again has two rows, and the table holds the later.
 uint32_t RowIds::look_up(int64_t id) const {
-  auto& [table, n_indexed] = *lookup_;
+  RowTable& table = lookup_->table;
+  size_t& n_indexed = lookup_->n_indexed;
   if (n_indexed > n_rows_) throw std::logic_error("these are not the latest ids");
   if (n_rows_ > table.capacity()) table = RowTable(n_rows_, 1), n_indexed = 0;
   for (const uint64_t* keys = as_keys(ids()); n_indexed < n_rows_;) {
@@ -61,6 +74,13 @@ uint32_t RowIds::row_of(int64_t id) const {
 void RowIds::find(Ids ids, uint32_t* rows) const {
   for (const int64_t id : ids) {
     if ((*rows++ = row_of(id)) == RowTable::kMissing) throw MissingId(id);
+  }
+}
+
+void RowIds::find(const Texts& texts, int64_t* ids) const {
+  lookup_->of_texts.find(texts_ ? *texts_ : Texts(), texts, poll_, ids);
+  for (int64_t& id : std::span(ids, texts.size())) {
+    if (id == TextTable::kMissing || !contains(id)) id = -1;
   }
 }
 
@@ -109,15 +129,28 @@ void RowIds::check_new(Ids ids) const {
       seen.prefetch(keys + std::min(i + 16, ids.size() - 1));
       uint32_t& earlier = seen.slot(keys, keys + i);
       if (earlier != RowTable::kMissing) {
-        throw std::invalid_argument(named(ids[i]) + " is given more than once");
+        throw std::invalid_argument(spelled(ids[i]) + " is given more than once");
       }
       earlier = uint32_t(i);
     }
   }
   for (const int64_t id : ids) {
     if (n_present_ && (id < 0 || uint64_t(id) < next_id_) && contains(id)) {
-      throw std::invalid_argument(named(id) + " is already in the index");
+      throw std::invalid_argument(spelled(id) + " is already in the index");
     }
+  }
+}
+
+void RowIds::check_new(const Texts& texts) const {
+  checked_size(n_rows_ + texts.size());
+  if (const uint32_t repeat = TextTable().catch_up(texts, poll_); repeat != TextTable::kMissing) {
+    throw std::invalid_argument(spelled(texts[repeat]) + " is given more than once");
+  }
+  if (!n_present_) return;
+  std::vector<int64_t> ids(texts.size());
+  find(texts, ids.data());
+  for (size_t i = 0; i < ids.size(); ++i) {
+    if (ids[i] >= 0) throw std::invalid_argument(spelled(texts[i]) + " is already in the index");
   }
 }
 
@@ -150,6 +183,15 @@ RowIds RowIds::added(Ids ids, bool automatic) const {
   return grown;
 }
 
+RowIds RowIds::named(const Texts& newest) const {
+  RowIds grown = *this;
+  grown.texts_ = texts_.value_or(Texts()).appended(newest);
+  if (grown.texts_->size() != n_rows_ || next_id_ != n_rows_) {
+    throw std::invalid_argument("ids must be all integers or all text");
+  }
+  return grown;
+}
+
 RowIds RowIds::without(Ids ids) const {
   RowIds rest = *this;
   const auto mask = mask_for(n_rows_);
@@ -164,6 +206,7 @@ RowIds RowIds::without(Ids ids) const {
 }
 
 RowIds RowIds::compacted() const {
+  if (texts_) return {texts_->filtered(present()), poll_};
   const auto ids = allocate<int64_t>(n_present_);
   list_present(ids.get());
   for (int64_t& id : std::span(ids.get(), n_present_)) id = id_of(id);

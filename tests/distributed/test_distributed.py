@@ -128,6 +128,15 @@ def test_a_sharded_search_equals_one_index(client, metric, own_ids):
         ]
 
 
+def test_shards_take_text_ids(client):
+    base, ids = codes.pack(random_bits(6000, 9)), [f"{i:05}" for i in range(6000)]
+    whole = HammingIndex(9, "tanimoto")
+    whole.add(base, ids)
+    sharded = distributed.ShardedIndex(chunked(base, CHUNKINGS["uneven"]), 9, "tanimoto", ids)
+    for allow in (None, ids[5000::7]):
+        assert_array_equal(sharded.search(base[:5], 9, allow), whole.search(base[:5], 9, allow))
+
+
 def test_errors_name_the_row_of_the_whole_array_and_change_nothing(client):
     model = DBCLDL(random_state=0).fit(X, D)
     before, bad_X, bad_D = scores(model), X.copy(), D.copy()

@@ -17,6 +17,7 @@ X = np.round(np.random.RandomState(0).standard_normal((60, 6)) * 64) / 64
 D = np.exp(X[:, :3]) / np.exp(X[:, :3]).sum(axis=1, keepdims=True)
 WIDE = np.tile(X, 200)
 COLUMNS = list("abcdef")
+TEXT_IDS = ["007", "1e3", "=1+1", "", "é 漢字", *(f"item-{i}" for i in range(55))]
 TABLE = pd.DataFrame(
     {
         "size": np.where(np.arange(500) % 50, np.sin(np.arange(500)), np.nan),
@@ -27,12 +28,18 @@ TABLE = pd.DataFrame(
 )
 
 
+def _as_numbers(*results):
+    """Join distances and ids. A text id stands as its place in TEXT_IDS."""
+    place = np.vectorize(TEXT_IDS.index)
+    return np.hstack([place(each) if each.dtype == object else each for each in results])
+
+
 def answer(saved):
     """Return what a loaded object says about some fixed rows."""
     if isinstance(saved, hashldl.HammingIndex):
-        return np.hstack(saved.search(codes.pack(X[:5]), 4))
+        return _as_numbers(*saved.search(codes.pack(X[:5]), 4))
     if isinstance(saved, hashldl.VectorIndex):
-        return np.hstack([*saved.search(X[:5], 4), *saved.search(X[:5], 4, rerank=0)])
+        return _as_numbers(*saved.search(X[:5], 4), *saved.search(X[:5], 4, rerank=0))
     if hasattr(saved, "encoder_"):
         return saved.predict(TABLE[:5])
     rows = (X if saved.n_features_in_ == X.shape[1] else WIDE)[:5] + 0.01
@@ -73,6 +80,15 @@ def kinds():
         index.add(rows, np.arange(60) * 7)
         index.remove(7)
         yield type(index).__name__, index
+    indexes = hashldl.HammingIndex(6, "tanimoto"), hashldl.VectorIndex(12, "inner_product")
+    for index, rows in zip(indexes, (codes.pack(X), X), strict=True):
+        index.add(rows, TEXT_IDS)
+        index.remove("item-7")
+        index.add(rows[3:4], ["007"], replace=True)
+        yield f"{type(index).__name__}-text", index
+    index = hashldl.VectorIndex(12, keep_vectors=False, random_state=0).fit(X)
+    index.add(X)
+    yield "VectorIndex-codes", index
     index = hashldl.VectorIndex(20, random_state=0)
     index.add(np.random.RandomState(1).randint(0, 4, (4100, 6)))
     index.add(X[:3])

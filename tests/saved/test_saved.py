@@ -4,6 +4,7 @@ import io
 import pickle
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
@@ -36,6 +37,30 @@ def test_a_format_1_index_keeps_its_text_ids_and_removals(tmp_path, capsys):
         hits = pd.read_csv(io.StringIO(capsys.readouterr().out))
         pd.testing.assert_frame_equal(hits, pd.read_csv(folder / "hits.csv"))
         assert not {"item-0", "é-5"} & set(hits["id"])
+
+
+def test_format_1_text_ids_become_the_index_s_own():
+    index = hashldl.load(HERE / "command-line-1/items.hldl")
+    items = pd.read_csv(HERE / "command-line-1/items.csv", index_col="sku")
+    items = items.drop(["item-0", "é-5"])
+    assert index.ids.tolist() == items.index.tolist()
+    assert_allclose(index.get(items.index), items)
+    assert set(index.annotations) == {"columns", "id_column"}
+
+
+def test_format_1_rows_with_a_repeated_text_id_or_none_get_one_each(tmp_path, monkeypatch):
+    path = HERE / "command-line-1/items.hldl"
+    _, description, arrays = container.read(path, mapped=False, verify=True)
+    # The file has the ids 1 to 4 and 6 to 11. The last two were added from Python.
+    texts = [b"gone", b"a", b"a", b"a#2", b"a", b"gone", b"11", b"", b"b", b"b"]
+    notes = description["annotations"]["dict"]
+    arrays[notes["id_offsets"]["array"]] = np.cumsum([0, *map(len, texts)])
+    arrays[notes["id_text"]["array"]] = np.frombuffer(b"".join(texts), np.uint8)
+    with monkeypatch.context() as patch:
+        patch.setattr(container, "FORMAT_VERSION", 1)
+        container.write(tmp_path / "old", description, arrays)
+    ids = hashldl.load(tmp_path / "old").ids.tolist()
+    assert ids == ["a", "a#3", "a#2", "a#4", "11", "", "b", "b#2", "10", "11#2"]
 
 
 def test_what_users_added_to_a_format_1_file_becomes_annotations(tmp_path, monkeypatch):

@@ -8,15 +8,16 @@ from typing import Any, ClassVar, Self, TypeVar, dataclass_transform
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
-from sklearn.utils import Tags, check_random_state
+from sklearn.utils import Tags
 from sklearn.utils.validation import validate_data
 
 import hashldl
 from hashldl._base.limits import MAX_FEATURES, check_count
 from hashldl._base.matrices import is_sparse
+from hashldl._base.seeds import generator as generator
 from hashldl._base.targets import Labels, check_groups, check_weights, read_labels
 from hashldl._base.threads import interruptible
-from hashldl._base.types import Array, MatrixLike, PathLike, Seed
+from hashldl._base.types import Array, MatrixLike, PathLike
 from hashldl._base.validation import check_finite
 from hashldl._rows.sparse import as_sparse_rows
 from hashldl._rows.training_set import TrainingSet
@@ -41,15 +42,6 @@ def with_parameters(cls: Class) -> Class:
             shared += f"{name} : {text}\n"
     cls.__doc__ = re.sub(r"Parameters\n(.+\n)+", lambda section: section[0] + shared, doc)
     return cls
-
-
-def generator(random_state: Seed) -> np.random.Generator:
-    """Turn scikit-learn's `random_state` into a NumPy Generator."""
-    if isinstance(random_state, np.random.Generator):
-        return random_state
-    if isinstance(random_state, (int, np.integer)):
-        return np.random.default_rng(random_state)
-    return np.random.default_rng(check_random_state(random_state).randint(2**31, size=4))
 
 
 def classes_that(ability: str) -> str:

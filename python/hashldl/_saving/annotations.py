@@ -38,18 +38,6 @@ def write(value: Any, scope: Scope, depth: int = 0) -> Any:
     raise TypeError(f"annotations hold plain values and arrays, not {type(value).__name__}")
 
 
-def without_removed_ids(notes: dict[str, Any], ids: Any) -> dict[str, Any]:
-    """Blank the command line's text ids, which go by row number, for rows not among `ids`."""
-    if not {"id_offsets", "id_text"} <= notes.keys():
-        return notes
-    offsets = notes["id_offsets"]
-    is_kept, lengths = np.isin(np.arange(len(offsets) - 1), ids), np.diff(offsets)
-    if is_kept.all():
-        return notes
-    text = notes["id_text"][offsets[0] : offsets[-1]][is_kept.repeat(lengths)]
-    return notes | {"id_offsets": np.cumsum(np.append(0, lengths * is_kept)), "id_text": text}
-
-
 def read(node: Any, scope: Scope) -> Any:
     match node:
         case [*items]:

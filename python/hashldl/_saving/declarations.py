@@ -18,6 +18,7 @@ from hashldl._saving.kinds import (
     Record,
     Scalar,
     Sizes,
+    UnbuiltModel,
     require,
 )
 from hashldl._saving.tables import AS_TARGETS, ENCODER, LARGEST, NARROWING, doubles, singles
@@ -329,11 +330,20 @@ PREDICTORS = [
     ),
 ]
 
+# The core checks the other offsets as it uses them, so that a mapped file opens at once.
+TEXT_IDS = Fields(
+    {"offsets": Numbers("int64", "rows+1"), "utf8": Numbers("uint8", "_")},
+    lambda texts, sizes: require(
+        texts["offsets"][[0, -1]].tolist() == [0, len(texts["utf8"])],
+        "the text ids do not fill their bytes",
+    ),
+)
 INDEX_ROWS = Fields(
     {
         "n_rows": Scalar(int, within=(0, _core.MAX_ROWS), counts="rows"),
         "ids": Maybe(Numbers("int64", "rows")),
         "next_id": Scalar(int, within=(0, 2**63)),
+        "texts": Maybe(TEXT_IDS),
     },
     lambda rows, sizes: require(
         rows["ids"] is not None or rows["next_id"] >= rows["n_rows"], "next_id is already in use"
@@ -346,6 +356,7 @@ HAMMING_INDEX = Record(
 )
 
 ANY_HASHER = OneOf("class", {hasher.name: hasher for hasher in HASHERS})
+UNBUILT_HASHER = UnbuiltModel("class", {hasher.name: hasher for hasher in HASHERS})
 BIAS_BITS = Scalar(int, within=(4, 8), counts="bits of bias")
 SCORER = Record(
     "index.scoring.Scorer",
@@ -406,7 +417,7 @@ VECTOR_INDEX = Record(
     metric=Scalar("euclidean", "cosine", "inner_product"),
     n_features=Maybe(Scalar(int, within=(1, MAX_FEATURES), counts="features")),
     feature_names=Maybe(ListOf(Scalar(str), "features")),
-    hasher=ANY_HASHER,
+    hasher=UNBUILT_HASHER,
     bias_bits=BIAS_BITS,
     refits=BOOLEAN,
     keep_vectors=BOOLEAN,

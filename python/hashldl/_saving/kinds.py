@@ -10,6 +10,7 @@ The first field to use a name sets it, and all others in the object must agree.
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from importlib import import_module
 from typing import Any, Protocol
 
@@ -221,6 +222,27 @@ class Record:
         return self.cls.from_saved_state(self.fields.read(node, scope, at))
 
 
+class Unbuilt:
+    """An estimator's parameters and fitted attributes, checked, without importing its class."""
+
+    def __init__(self, name: str, parameters: dict[str, Any], fitted: dict[str, Any]) -> None:
+        self.class_name, self._parameters, self._fitted = name, parameters, fitted
+        vars(self).update(parameters | fitted)
+
+    def get_params(self, deep: bool) -> dict[str, Any]:
+        return dict(self._parameters)
+
+    @cached_property
+    def estimator(self) -> Any:
+        estimator = getattr(import_module("hashldl"), self.class_name)(**self._parameters)
+        vars(estimator).update(self._fitted)
+        return estimator
+
+
+def built(estimator: Any) -> Any:
+    return estimator.estimator if isinstance(estimator, Unbuilt) else estimator
+
+
 class Model(Record):
     """An estimator: its parameters, and its attributes with a trailing underscore, if fitted."""
 
@@ -238,12 +260,13 @@ class Model(Record):
         return self.fields.write(state, scope, at)
 
     def read(self, node: Any, scope: Scope, at: str) -> Any:
+        return self.read_unbuilt(node, scope, at).estimator
+
+    def read_unbuilt(self, node: Any, scope: Scope, at: str) -> Unbuilt:
         state = self.fields.read(node, scope, at)
-        estimator = self.cls(**state["parameters"])
-        for name, value in (state["fitted"] or {}).items():
-            if value is not None or name not in self.vanishing:
-                setattr(estimator, name, value)
-        return estimator
+        fitted = (state["fitted"] or {}).items()
+        kept = {name: x for name, x in fitted if x is not None or name not in self.vanishing}
+        return Unbuilt(self.name, state["parameters"], kept)
 
 
 @dataclass
@@ -260,9 +283,28 @@ class OneOf:
                 return {self.tag: key} | record.write(value, scope, at or key)
         raise TypeError(f"only hashldl's own classes can be saved, not {name}; use pickle instead")
 
-    def read(self, node: Any, scope: Scope, at: str) -> Any:
+    def untagged(self, node: Any, at: str) -> tuple[str, dict[str, Any]]:
         require(isinstance(node, dict), f"{at or 'it'} must be a record")
         fields = dict(node)
         key = str(fields.pop(self.tag, None))
         require(key in self.records, f"{at or 'this release'} has no {self.tag} {key!r}")
+        return key, fields
+
+    def read(self, node: Any, scope: Scope, at: str) -> Any:
+        key, fields = self.untagged(node, at)
         return self.records[key].read(fields, scope, at or key)
+
+
+class UnbuiltModel(OneOf):
+    """One of several models, which is read as `Unbuilt`, and may be written as that again."""
+
+    records: Mapping[str, Model]
+
+    def write(self, value: Any, scope: Scope, at: str) -> Any:
+        if not isinstance(value, Unbuilt):
+            return super().write(value, scope, at)
+        return {self.tag: value.class_name} | self.records[value.class_name].write(value, scope, at)
+
+    def read(self, node: Any, scope: Scope, at: str) -> Any:
+        key, fields = self.untagged(node, at)
+        return self.records[key].read_unbuilt(fields, scope, at)

@@ -3,6 +3,7 @@
 Released formats never change, so nothing here may use the declarations or the classes.
 """
 
+from collections import Counter
 from typing import Any
 
 import numpy as np
@@ -79,6 +80,8 @@ def _object_from_1(node: Any, arrays: Arrays, strays: dict[str, Any]) -> dict[st
     if name == "VectorIndex":
         state["hasher"]["class"] = node["state"]["hasher"]["class"]
         _split_vector_index(state)
+    if name in ("HammingIndex", "VectorIndex"):
+        state["rows"]["texts"] = None
     if name == "HammingIndex":
         state |= {key: state["rows"].pop(key) for key in ("n_bits", "blocks")}
     if name == "NeighborsTransformer":
@@ -129,6 +132,40 @@ def _names_in(annotations: dict[str, Any], n_features: int | None) -> list[str] 
     return names if fits and all(isinstance(name, str) for name in names or ()) else None
 
 
+def _told_apart(texts: list[bytes]) -> list[bytes]:
+    """Format 1's text ids could repeat. The second "a" becomes "a#2", and so on."""
+    taken, counts, distinct = set(texts), Counter[bytes](), []
+    if len(taken) == len(texts):
+        return texts
+    for text in texts:
+        counts[text] += 1
+        name = text
+        while counts[text] > 1 and name in taken:
+            name = b"%s#%d" % (text, counts[text])
+            counts[text] += name in taken
+        taken.add(name)
+        distinct.append(name)
+    return distinct
+
+
+def _adopt_text_ids(rows: dict[str, Any], annotations: dict[str, Any], arrays: Arrays) -> None:
+    """Format 1's command line kept a text for each integer id from 0, among the annotations."""
+    keys = annotations.pop("id_offsets")["array"], annotations.pop("id_text")["array"]
+    starts, utf8 = arrays[keys[0]].tolist(), arrays[keys[1]].tobytes()
+    ids = arrays.pop(rows["ids"]["array"]).tolist() if rows["ids"] else None
+    if ids is None:
+        # A count that no array bears out must not be believed.
+        ids = range(min(rows["n_rows"], 8 * sum(array.nbytes for array in arrays.values())))
+    # A row that was added from Python has no text, and was shown by its number.
+    texts = _told_apart(
+        [utf8[starts[i] : starts[i + 1]] if 0 <= i < len(starts) - 1 else b"%d" % i for i in ids]
+    )
+    arrays[keys[0]] = np.cumsum([0, *map(len, texts)], dtype=np.int64)
+    arrays[keys[1]] = np.frombuffer(b"".join(texts), np.uint8)
+    rows["texts"] = {"offsets": {"array": keys[0]}, "utf8": {"array": keys[1]}}
+    rows["ids"], rows["next_id"] = None, rows["n_rows"]
+
+
 def _from_1(description: Any, arrays: Arrays) -> Any:
     """Format 1 named the class of every nested object, and tagged every dict."""
     strays: dict[str, Any] = {}
@@ -137,6 +174,8 @@ def _from_1(description: Any, arrays: Arrays) -> Any:
     annotations["dict"] = strays | annotations["dict"]
     if description["class"] == "VectorIndex" and fields["feature_names"] is None:
         fields["feature_names"] = _names_in(annotations["dict"], fields["n_features"])
+    if "rows" in fields and {"id_offsets", "id_text"} <= annotations["dict"].keys():
+        _adopt_text_ids(fields["rows"], annotations["dict"], arrays)
     return {"class": description["class"], **fields, "annotations": annotations}
 
 

@@ -34,7 +34,7 @@ class Storable:
 class Saveable:
     """An object that users save themselves.
 
-    `annotations` are saved and loaded with it. The command line keeps names and text ids there.
+    `annotations` are saved and loaded with it. The command line keeps column names there.
     """
 
     annotations: Mapping[str, Any] = MappingProxyType({})
@@ -44,10 +44,7 @@ class Saveable:
         scope = Scope()
         try:
             description = PUBLIC.write(self, scope, "")
-            notes = dict(self.annotations)
-            if "id_text" in notes and hasattr(self, "ids"):
-                notes = annotations.without_removed_ids(notes, self.ids)
-            description["annotations"] = annotations.write(notes, scope)
+            description["annotations"] = annotations.write(dict(self.annotations), scope)
             _rebuild(description, scope.arrays)  # What a load would refuse must replace nothing.
         except ValueError as error:
             raise ValueError(f"cannot save {path}: {error}") from error

@@ -10,7 +10,7 @@ from hashldl.cli.console import check_saved_output, print_facts, progress, rows_
 from hashldl.cli.info import facts_of
 from hashldl.cli.options import AsJson, FileOptions, Jobs, Seed, dense_if_needed, limit_threads
 
-_METRICS = ("euclidean", "cosine", "inner_product", "hamming", "jaccard")
+_METRICS = ("euclidean", "cosine", "inner_product", "hamming", "jaccard", "tanimoto")
 _HASHERS = {"additive": "AdditiveHash", "itq": "ITQ", "sgh": "SGH", "pcah": "PCAH", "lsh": "LSH"}
 
 
@@ -23,7 +23,7 @@ def index(
         str | None,
         Option(
             metavar="NAME",
-            help="euclidean, cosine or inner_product; for codes, hamming or jaccard.",
+            help="euclidean, cosine or inner_product; for codes, hamming, jaccard or tanimoto.",
         ),
     ] = None,
     codes: Annotated[
@@ -40,6 +40,9 @@ def index(
     keep_vectors: Annotated[
         bool, Option("--vectors/--no-vectors", help="Keep the vectors, for reranking.")
     ] = True,
+    text_ids: Annotated[
+        bool, Option("--text-ids", help="Keep ids as text even if they are all integers.")
+    ] = False,
     seed: Seed = 0,
     as_json: AsJson = False,
     jobs: Jobs = None,
@@ -57,6 +60,7 @@ def index(
     import numpy as np
 
     from hashldl._base.validation import check_choice, check_n_bits
+    from hashldl.cli.ids import as_integers, as_texts, naming_repeats
 
     check_n_bits(1 if bits is None else bits)
     check_choice("--hasher", hasher, _HASHERS)
@@ -72,15 +76,13 @@ def index(
         )
 
     annotations: dict[str, Any] = {"columns": file.feature_names, "id_column": file.id_name}
-    ids = None
-    if texts is not None:
-        from hashldl.cli import item_names
 
-        if (ids := item_names.as_numbers(texts)) is None:
-            annotations |= item_names.annotations_for(texts)
+    ids: Any = None if texts is None or text_ids else as_integers(texts)
+    if texts is not None and ids is None:
+        ids = as_texts(texts)
 
     built: Any
-    with progress("Indexing"), rows_of(vectors):
+    with progress("Indexing"), rows_of(vectors), naming_repeats(vectors, file.id_name):
         if file.code_format and file.n_bits:
             annotations["codes"] = file.code_format
             built = hashldl.HammingIndex(file.n_bits, file.metric or "hamming")  # type: ignore[arg-type]

@@ -26,7 +26,7 @@ def facts_of(saved: Any) -> dict[str, Any]:
             "metric": saved.metric,
             "features": getattr(saved, "n_features", None),
             "feature_names": columns_of(saved),
-            "ids": "text" if "id_offsets" in saved.annotations else "integers",
+            "ids": "text" if saved.id_type is str else "integers",
         }
 
     feature_names = getattr(saved, "feature_names_in_", None)

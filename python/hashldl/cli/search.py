@@ -46,7 +46,7 @@ def search(
     import numpy as np
 
     from hashldl._base.validation import check_integer
-    from hashldl.cli.item_names import ItemNames
+    from hashldl.cli.ids import id_column
     from hashldl.cli.writers import as_column, row_writer
 
     check_integer("-k", k)
@@ -75,7 +75,6 @@ def search(
             "n_bits": index.n_bits,
             "metric": index.metric,
         }
-    names = ItemNames(index.annotations)
     rows = file_options.open(
         queries,
         names=columns_of(index),
@@ -101,7 +100,7 @@ def search(
                 else query_ids.take(as_column(numbers))
             )
             ranks = np.tile(np.arange(1, width + 1), count)
-            write([query, as_column(ranks), names[ids], as_column(distances)])
+            write([query, as_column(ranks), id_column(ids), as_column(distances)])
             n_queries, n_hits = n_queries + count, n_hits + ids.size
             advance(count)
     if output:

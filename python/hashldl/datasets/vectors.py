@@ -19,6 +19,7 @@ from hashldl.datasets.public import locate
 
 FEATURE_VARIABLES = ("features", "x", "train", "vectors", "embeddings", "codes")
 _QUERY_VARIABLES = ("queries", "test", *FEATURE_VARIABLES)
+_CODE_METRICS = ("hamming", "jaccard", "tanimoto")
 _BATCH_VALUES = 1 << 22
 _MAX_BATCH_ROWS = 1 << 16
 
@@ -63,7 +64,8 @@ class Vectors:
     n_bits : int, optional
         The length of codes, if they do not fill their last byte or word.
     metric : str, optional
-        Overrides the file's own. "hamming" and "jaccard" say that it holds codes, and others not.
+        Overrides the file's own. "hamming", "jaccard" and "tanimoto" say that it holds codes, and
+        others not.
     text : TextFormat, optional
 
     Attributes
@@ -118,7 +120,7 @@ class Vectors:
         self.n_rows: int | None
         self._n_expected = n_features
         self._spelling: str | None = None
-        self._wants_codes = bool(codes or usual_codes) or self.metric in ("hamming", "jaccard")
+        self._wants_codes = bool(codes or usual_codes) or self.metric in _CODE_METRICS
         self._may_be_codes = self._wants_codes or (n_features is None and self.metric is None)
         if isinstance(file, Table):
             if usual_id and file.has_header and file.find(usual_id) is not None:

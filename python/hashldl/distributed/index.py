@@ -1,18 +1,19 @@
 """Exact search among codes that stay on the workers."""
 
 from functools import partial
-from typing import Any, Literal
+from typing import Any
 
 import dask.array as da
 import numpy as np
 
 from hashldl._base.types import Array, Codes, MatrixLike
+from hashldl._core import Contents
 from hashldl.codes import check_codes
-from hashldl.distributed.arrays import aligned, as_row_chunks
+from hashldl.distributed.arrays import as_row_chunks
 from hashldl.distributed.frames import in_step
 from hashldl.distributed.futures import PartFutures
-from hashldl.index.base import check_ids
-from hashldl.index.hamming import HammingIndex
+from hashldl.index.hamming import CodeMetric, HammingIndex
+from hashldl.index.ids import as_shown, check_ids
 
 Found = tuple[Any, Any]
 
@@ -54,7 +55,7 @@ class ShardedIndex:
     codes : Dask array of packed codes, such as `transform` returns
     n_bits, metric
         As in `HammingIndex`.
-    ids : array or Dask array of distinct integers, optional
+    ids : array or Dask array of distinct integers or texts, optional
         By default each row's number.
     """
 
@@ -62,7 +63,7 @@ class ShardedIndex:
         self,
         codes: MatrixLike,
         n_bits: int,
-        metric: Literal["hamming", "jaccard"] = "hamming",
+        metric: CodeMetric = "hamming",
         ids: MatrixLike | None = None,
     ) -> None:
         self._empty = HammingIndex(n_bits, metric)  # Checks arguments before any are sent.
@@ -73,10 +74,12 @@ class ShardedIndex:
         if ids is None:
             ids = da.arange(len(codes), chunks=codes.chunks[:1], dtype=np.int64)
         else:
-            ids = aligned(ids, "ids", codes, ndim=1)
-            ordered = np.sort(check_ids(ids.compute()))
-            if len(repeated := ordered[1:][ordered[1:] == ordered[:-1]]):
-                raise ValueError(f"id {repeated[0]} is given more than once")
+            # Only in one place can ids be seen to repeat.
+            checked = check_ids(ids.compute() if hasattr(ids, "compute") else ids)
+            if len(checked) != len(codes):
+                raise ValueError(f"there are {len(codes):,} rows, but ids has {len(checked):,}")
+            Contents().check_new(len(codes), checked)
+            ids = da.from_array(as_shown(checked), codes.chunks[:1])
         self._shards = PartFutures.of(codes).apply(_build, [PartFutures.of(ids), n_bits, metric])
         self._size = sum(self._shards.apply(_count, []).fetched())
 
@@ -85,7 +88,7 @@ class ShardedIndex:
 
     def _from_all(self, merge: Any, method: str, *arguments: Any, allow: Any) -> Found:
         getattr(self._empty, method)(*arguments)
-        allowed = None if allow is None else check_ids(allow, "allow")
+        allowed = None if allow is None else as_shown(check_ids(allow, "allow"))
         return self._shards.apply(_ask, [method, *arguments, allowed]).combined(merge)
 
     def search(

@@ -3,7 +3,6 @@
 import os
 import threading
 import weakref
-from typing import Any
 
 import numpy as np
 
@@ -11,8 +10,8 @@ from hashldl._base.types import Array, MatrixLike
 from hashldl._base.validation import check_integer
 from hashldl._core import MAX_ROWS, Contents, Searchable
 from hashldl._saving.storage import Saveable, Storable
+from hashldl.index.ids import Ids, are_of_other_kind, as_array, check_ids, check_kind, ids_at
 
-_ID = np.dtype(np.int64)
 # Removed rows are only masked out until they are this share of all rows, and at least this many.
 _MAX_REMOVED_SHARE, _FEW_REMOVED = 1 / 16, 32
 
@@ -29,43 +28,15 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_renew_locks)
 
 
-def _as_array(ids: MatrixLike) -> Array:
-    if isinstance(ids, range):
-        return np.arange(ids.start, ids.stop, ids.step)
-    is_collection = hasattr(ids, "__iter__") and not hasattr(ids, "__array__")
-    return np.array(list(ids) if is_collection else ids, copy=None, ndmin=1)
-
-
-def check_ids(ids: MatrixLike, name: str = "ids") -> Array:
-    """Return one id, or any collection of them, as a flat int64 array."""
-    if type(ids) is np.ndarray and ids.dtype is _ID and ids.ndim == 1 and ids.flags.carray:
-        return ids
-    array = _as_array(ids)
-    if array.size and array.dtype.kind == "b":
-        raise ValueError(f"{name} must be ids, not a boolean mask; pass index.ids[mask]")
-    if array.size and array.dtype.kind not in "iu":
-        raise ValueError(f"{name} must be 64-bit integers, not {array.dtype}")
-    if array.ndim != 1:
-        raise ValueError(f"{name} must be one-dimensional, not of shape {array.shape}")
-    if array.dtype.kind == "u" and array.max(initial=0) > np.iinfo(_ID).max:
-        raise ValueError(f"{name} must fit in int64, but {array.max()} does not")
-    return array.astype(_ID)
-
-
-def _ids_of(contents: Contents) -> Array:
-    rows, ids = contents.present_rows(), contents.ids
-    return rows if ids is None else ids[rows]
-
-
 def _allowed_rows(contents: Contents, allow: MatrixLike) -> Searchable:
-    mask = _as_array(allow)
+    mask = as_array(allow)
     if mask.dtype != bool:
-        return contents.searchable(check_ids(mask, "allow"))
+        return contents.searchable(check_kind(contents, check_ids(mask, "allow"), "allow"))
     if mask.shape == (contents.n_present,):
         return contents.searchable_where(mask)
     # Where ids count the rows as they came, a mask over all that were ever added is clear too.
-    if mask.shape == (contents.next_id,):
-        ids = _ids_of(contents)
+    if mask.shape == (contents.next_id,) and contents.texts is None:
+        ids = ids_at(contents, contents.present_rows())
         if (np.diff(ids, prepend=-1) > 0).all():
             return contents.searchable_where(mask[ids])
     raise ValueError(
@@ -80,9 +51,10 @@ def check_cap(max_results: int | None) -> int:
     return min(cap, MAX_ROWS)
 
 
-def saved_ids(contents: Contents) -> dict[str, Any]:
-    """Return the arguments that make the ids of compacted contents again."""
-    return {"n_rows": contents.n_rows, "ids": contents.ids, "next_id": contents.next_id}
+def _without(contents: Contents, ids: Ids) -> Contents:
+    rest = contents.without(ids)
+    is_sparse = rest.n_rows - rest.n_present > max(_MAX_REMOVED_SHARE * rest.n_rows, _FEW_REMOVED)
+    return rest.compacted() if is_sparse else rest
 
 
 class Index(Saveable, Storable):
@@ -106,14 +78,25 @@ class Index(Saveable, Storable):
     def __len__(self) -> int:
         return self._contents.n_present
 
-    def __contains__(self, id: int) -> bool:
+    def __contains__(self, id: int | str) -> bool:
+        ids = check_ids([id])
         with self._lock:
-            return self._contents.contains(check_ids([id])[0])
+            contents = self._contents
+            return not are_of_other_kind(contents, ids) and len(contents.present_among(ids)) > 0
 
     @property
     def ids(self) -> Array:
-        """The ids in the index, in order of insertion."""
-        return _ids_of(self._contents)
+        """The ids in the index, in order of insertion: int64, or strings in an array of objects."""
+        contents = self._contents
+        return ids_at(contents, contents.present_rows())
+
+    @property
+    def id_type(self) -> type | None:
+        """`int` or `str`, as the first rows that were added settle it. Until then it is None."""
+        contents = self._contents
+        if contents.texts is not None:
+            return str
+        return int if contents.n_rows or contents.next_id else None
 
     def remove(self, ids: MatrixLike) -> None:
         """Remove the rows with these ids. Other ids never change.
@@ -125,10 +108,27 @@ class Index(Saveable, Storable):
         """
         ids = check_ids(ids)
         with self._changing:
-            rest = self._contents.without(ids)
-            n_rows = rest.n_rows
-            is_sparse = n_rows - rest.n_present > max(_MAX_REMOVED_SHARE * n_rows, _FEW_REMOVED)
-            self._publish(rest.compacted() if is_sparse else rest)
+            self._publish(_without(self._contents, check_kind(self._contents, ids)))
+
+    def _ready_for(self, ids: Ids | None, count: int, replace: bool) -> Contents:
+        """Return the contents to add `count` rows to, less those that they replace, and the ids."""
+        contents = self._contents
+        if ids is None and replace:
+            raise ValueError("`replace` needs the ids of the rows")
+        if ids is None and count and contents.texts is not None:
+            raise ValueError("this index has text ids, so new rows need ids too")
+        if ids is None:
+            return contents
+        check_kind(contents, ids)
+        if replace and len(replaced := contents.present_among(ids)):
+            contents = _without(contents, replaced)
+        return contents
+
+    def _rows_of(self, ids: MatrixLike) -> tuple[Contents, Array]:
+        """Return the index as it is now, and the rows that have these ids."""
+        ids = check_ids(ids)
+        with self._lock:
+            return self._contents, self._contents.rows_of(check_kind(self._contents, ids))
 
     def _searchable(self, allow: MatrixLike | None) -> Searchable:
         """Return the index as it is now, with the rows that are allowed."""

@@ -1,6 +1,6 @@
 """Exact search among binary codes."""
 
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, get_args
 
 from hashldl import _core
 from hashldl._base.limits import max_hits
@@ -8,7 +8,10 @@ from hashldl._base.threads import thread_count
 from hashldl._base.types import Array, Codes, MatrixLike
 from hashldl._base.validation import check_choice, check_integer, check_n_bits, check_number
 from hashldl.codes import check_codes
-from hashldl.index.base import Index, check_cap, check_ids, saved_ids
+from hashldl.index.base import Index, check_cap
+from hashldl.index.ids import added_ids, check_ids, from_saved_ids, saved_ids, with_ids
+
+CodeMetric = Literal["hamming", "jaccard", "tanimoto"]
 
 
 class HammingIndex(Index):
@@ -21,9 +24,10 @@ class HammingIndex(Index):
     ----------
     n_bits : int
         Code length, from 1 to 65,536.
-    metric : {"hamming", "jaccard"}
-        Hamming distances count differing bits, as int32. Jaccard (Tanimoto) distances divide that
-        by the number of bits set in either code, as float32; two empty codes are 0 apart.
+    metric : {"hamming", "jaccard", "tanimoto"}
+        Hamming distances count differing bits, as int32. Jaccard distances divide that by the
+        number of bits set in either code, as float64; two empty codes are 0 apart. "tanimoto" is
+        another name for "jaccard": the distance is 1 minus the Tanimoto similarity.
 
     Examples
     --------
@@ -35,9 +39,9 @@ class HammingIndex(Index):
     (array([[0, 1]], dtype=int32), array([[20, 10]]))
     """
 
-    def __init__(self, n_bits: int, metric: Literal["hamming", "jaccard"] = "hamming") -> None:
+    def __init__(self, n_bits: int, metric: CodeMetric = "hamming") -> None:
         self._n_bits = check_n_bits(n_bits)
-        self._jaccard = check_choice("metric", metric, ("hamming", "jaccard")) == "jaccard"
+        self._jaccard = check_choice("metric", metric, get_args(CodeMetric)) != "hamming"
         super().__init__(_core.Contents().with_codes(self._n_bits))
 
     @property
@@ -51,26 +55,32 @@ class HammingIndex(Index):
         return "jaccard" if self._jaccard else "hamming"
 
     def add(
-        self, codes: MatrixLike, ids: MatrixLike | None = None, n_jobs: int | None = None
+        self,
+        codes: MatrixLike,
+        ids: MatrixLike | None = None,
+        n_jobs: int | None = None,
+        *,
+        replace: bool = False,
     ) -> Array:
         """Add packed codes, and return their ids.
 
-        Automatic ids count up from one past the largest id ever used. Your own ids may be any
-        int64 values that are not in the index; a repeated one raises and adds nothing.
+        Automatic ids count up from one past the largest id ever used. Your own are all int64
+        values or all text. One that is given twice raises and adds nothing, and so does one that
+        is in the index, unless you `replace`: its old row then goes as the new one comes, in one
+        step. The new row is the latest in the order of insertion.
         """
         codes = check_codes(codes, self._n_bits)
         given = None if ids is None else check_ids(ids)
         n_threads = thread_count(n_jobs)
         with self._changing:
-            contents, new_ids = self._contents.added(codes, given, n_threads)
+            contents = self._ready_for(given, len(codes), replace)
+            contents, new_ids = contents.added(codes, given, n_threads)
             self._publish(contents)
-        return new_ids
+        return added_ids(ids, given, new_ids)
 
     def get(self, ids: MatrixLike) -> Codes:
         """Return the codes that have these ids. An id that is not there raises KeyError."""
-        ids = check_ids(ids)
-        with self._lock:
-            contents, rows = self._contents, self._contents.rows_of(ids)
+        contents, rows = self._rows_of(ids)
         return contents.read_codes(rows)
 
     def search(
@@ -96,13 +106,15 @@ class HammingIndex(Index):
         distances, ids : arrays of shape (n_queries, k)
             With fewer than k candidates the arrays are narrower; there is no filler.
         """
-        return _core.nearest_codes(
-            self._searchable(allow),
+        rows = self._searchable(allow)
+        found = _core.nearest_codes(
+            rows,
             check_codes(queries, self._n_bits, "queries"),
             self._jaccard,
             min(check_integer("k", k), _core.MAX_ROWS),
             thread_count(n_jobs),
         )
+        return with_ids(rows, *found)
 
     def radius_search(
         self,
@@ -121,8 +133,9 @@ class HammingIndex(Index):
         -------
         distances, ids : lists with one array for each query
         """
-        return _core.codes_within(
-            self._searchable(allow),
+        rows = self._searchable(allow)
+        found = _core.codes_within(
+            rows,
             check_codes(queries, self._n_bits, "queries"),
             self._jaccard,
             check_number("radius", radius, allow_zero=True),
@@ -130,6 +143,7 @@ class HammingIndex(Index):
             max_hits(),
             thread_count(n_jobs),
         )
+        return with_ids(rows, *found)
 
     def __sizeof__(self) -> int:
         # Dask goes by this when it chooses whether to move a shard or the queries.
@@ -146,6 +160,6 @@ class HammingIndex(Index):
     @classmethod
     def from_saved_state(cls, state: dict[str, Any]) -> Self:
         index = cls(state["n_bits"], state["metric"])
-        ids = _core.Contents(**state["rows"])
+        ids = from_saved_ids(state["rows"])
         index._contents = ids.with_codes(state["n_bits"], blocks=state["blocks"])
         return index

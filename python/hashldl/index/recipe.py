@@ -1,38 +1,48 @@
-"""How a vector index makes its codes: one code a row for a scan, or codes in cells."""
+"""How a vector index makes its codes: one code a row for a scan, or codes in cells.
+
+Hashers need scikit-learn, which takes longer to import than most searches do to run. So a loaded
+index's hasher stays `Unbuilt`, and imports wait, until something must be learned or encoded.
+"""
 
 import warnings
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
-from sklearn.base import clone
-from sklearn.utils import get_tags
 
-from hashldl._base.estimator import generator
 from hashldl._base.matrices import row_slices
+from hashldl._base.seeds import generator
 from hashldl._base.threads import thread_count
 from hashldl._base.types import Array, Codes, Seed
+from hashldl._saving.kinds import built
 from hashldl.codes import n_words
-from hashldl.hashing.additive import AdditiveHash
-from hashldl.hashing.base import Hasher
 from hashldl.index.blurring import blurred
 from hashldl.index.growth import Learning
 from hashldl.index.scoring import Scorer
 from hashldl.index.vector_input import as_coded
+
+if TYPE_CHECKING:
+    from hashldl.hashing.base import Hasher
 
 _TRAINING_ROWS, _TUNING_ROWS = 32_768, 16_384
 _ROUNDS_FOR_CELLS = 8  # Of AdditiveHash's training. Measuring a few more rows makes up the rest.
 _MAX_MISFIT_SHARE = 0.2
 
 
+def _clone(hasher: "Hasher") -> "Hasher":
+    from sklearn.base import clone
+
+    return clone(built(hasher))
+
+
 def _fitted_copy(
-    hasher: Hasher, random: np.random.Generator, n_jobs: int | None, X: Array, y: Any = None
-) -> Hasher:
+    hasher: "Hasher", random: np.random.Generator, n_jobs: int | None, X: Array, y: Any = None
+) -> "Hasher":
     """Fit a clone, with the index's seed and threads unless it has its own."""
     defaults = {"random_state": int(random.integers(2**31)), "n_jobs": n_jobs}
     unset = {name: None for name in defaults if getattr(hasher, name, 0) is None}
-    fitted = clone(hasher).set_params(**{name: defaults[name] for name in unset}).fit(X, y)
+    fitted = _clone(hasher).set_params(**{name: defaults[name] for name in unset}).fit(X, y)
     return fitted.set_params(**unset)
 
 
@@ -41,7 +51,7 @@ class Recipe:
     """An index's settings. Unless it `refits` the hasher, the user gave a fitted one."""
 
     metric: str
-    hasher: Hasher
+    hasher: "Hasher"  # Perhaps `Unbuilt`: its attributes can be read, but its methods need `built`.
     refits: bool
     keep_vectors: bool
     bias_bits: int
@@ -49,7 +59,7 @@ class Recipe:
 
     @property
     def needs_labels(self) -> bool:
-        return self.refits and bool(get_tags(self.hasher).target_tags.required)
+        return self.refits and bool(built(self.hasher).__sklearn_tags__().target_tags.required)
 
     def check_width(self, n_features: int) -> None:
         if not self.refits and (width := self.hasher.n_features_in_) != n_features:
@@ -58,10 +68,10 @@ class Recipe:
     def unfitted(self) -> Self:
         """Drop what the hasher has learned, if it can be learned again."""
         is_spare = self.refits and not self.needs_labels
-        return replace(self, hasher=clone(self.hasher)) if is_spare else self
+        return replace(self, hasher=_clone(self.hasher)) if is_spare else self
 
     def fit_scorer(self, X: Array, y: Any, n_jobs: int | None) -> tuple[Self, Scorer]:
-        random, hasher = generator(self.random_state), self.hasher
+        random, hasher = generator(self.random_state), built(self.hasher)
         rows = random.choice(len(X), min(len(X), _TRAINING_ROWS), replace=False)
         sample = blurred(as_coded(X[rows], self.metric))
         if self.refits:
@@ -74,7 +84,7 @@ class Recipe:
         records, n_misfits = np.empty((len(X), n_words(scorer.record_bits)), np.uint64), 0
         for rows in row_slices(len(X), X.shape[1] + self.hasher.n_bits, 1 << 23):
             coded = as_coded(X[rows], self.metric)
-            codes = self.hasher.encode_checked(coded, n_threads)
+            codes = built(self.hasher).encode_checked(coded, n_threads)
             records[rows], count = scorer.records(coded, codes, n_threads)
             n_misfits += count
         if not self.keep_vectors and n_misfits > _MAX_MISFIT_SHARE * len(X):
@@ -86,11 +96,17 @@ class Recipe:
             )
         return records
 
-    def learning(self, n_jobs: int | None) -> Learning:
-        random, hasher = generator(self.random_state), self.hasher
-        if not self.refits or self.needs_labels:
-            return Learning(self.metric, hasher, random, thread_count(n_jobs))
+    def _fit_for_cells(self, random: np.random.Generator, n_jobs: int | None, X: Array) -> "Hasher":
+        from hashldl.hashing.additive import AdditiveHash
+
+        hasher = built(self.hasher)
         if type(hasher) is AdditiveHash and hasher.max_iter == AdditiveHash.max_iter:
-            hasher = clone(hasher).set_params(max_iter=_ROUNDS_FOR_CELLS)
-        fit = partial(_fitted_copy, hasher, random, n_jobs)
+            hasher = _clone(hasher).set_params(max_iter=_ROUNDS_FOR_CELLS)
+        return _fitted_copy(hasher, random, n_jobs, X)
+
+    def learning(self, n_jobs: int | None) -> Learning:
+        random, is_fitted = generator(self.random_state), hasattr(self.hasher, "n_features_in_")
+        if is_fitted and (not self.refits or self.needs_labels):
+            return Learning(self.metric, built(self.hasher), random, thread_count(n_jobs))
+        fit = partial(self._fit_for_cells, random, n_jobs)
         return Learning(self.metric, fit, random, thread_count(n_jobs))

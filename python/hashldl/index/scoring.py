@@ -6,7 +6,7 @@ takes in what the code alone cannot tell: how far, and in which direction, the c
 """
 
 from itertools import product
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
@@ -19,9 +19,11 @@ from hashldl._rows.nearest import lengths_of, nearest_rows
 from hashldl._rows.training_set import TrainingSet
 from hashldl._saving.storage import Storable
 from hashldl.codes import n_words
-from hashldl.hashing.base import Hasher
 from hashldl.hashing.codebook import Codebook, without_outliers
 from hashldl.hashing.hyperplanes import Hyperplanes
+
+if TYPE_CHECKING:
+    from hashldl.hashing.base import Hasher
 
 _TUNING_QUERIES, _TUNING_K, _TUNING_DEPTH = 600, 10, 80
 _FAR_LEVELS = 48  # Of 256, for biases above any in training.
@@ -146,7 +148,7 @@ class Scorer(Storable):
 
     @classmethod
     def fitted(
-        cls, hasher: Hasher, by_product: bool, bias_bits: int, X: Array, n_threads: int
+        cls, hasher: "Hasher", by_product: bool, bias_bits: int, X: Array, n_threads: int
     ) -> Self:
         """Learn to score a hasher's codes, from shuffled rows X."""
         X = without_outliers(X)

@@ -1,14 +1,13 @@
 """Search among vectors, with the recall that the user asks for."""
 
 import copy as copying
+import dataclasses
 from bisect import bisect_left
-from dataclasses import replace
 from functools import partial
 from numbers import Real
-from typing import Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
-from sklearn.exceptions import NotFittedError
 
 from hashldl import _core
 from hashldl._base.limits import max_hits
@@ -16,11 +15,11 @@ from hashldl._base.matrices import as_floats
 from hashldl._base.threads import thread_count
 from hashldl._base.types import Array, MatrixLike, Seed
 from hashldl._base.validation import check_choice, check_integer, check_number, column_names
-from hashldl.hashing.additive import AdditiveHash
-from hashldl.hashing.base import Hasher
+from hashldl._saving.kinds import Unbuilt
 from hashldl.hashing.codebook import MAX_CODEBOOK_BITS
-from hashldl.index.base import Index, check_cap, check_ids, saved_ids
+from hashldl.index.base import Index, check_cap
 from hashldl.index.growth import ROWS_FOR_CELLS, LearnedCells
+from hashldl.index.ids import added_ids, check_ids, from_saved_ids, saved_ids, with_ids
 from hashldl.index.recipe import Recipe
 from hashldl.index.scoring import Scorer
 from hashldl.index.vector_input import (
@@ -31,6 +30,9 @@ from hashldl.index.vector_input import (
     narrowest,
     with_columns,
 )
+
+if TYPE_CHECKING:
+    from hashldl.hashing.base import Hasher
 
 Metric = Literal["euclidean", "cosine", "inner_product"]
 
@@ -48,6 +50,20 @@ def check_recall(recall: float) -> float:
     if check_number("recall", recall) > 1:
         raise ValueError(f"recall must be at most 1, not {recall}")
     return float(recall)
+
+
+def _check_hasher(hasher: Any, n_bits: int | None) -> "Hasher":
+    if not isinstance(hasher, Unbuilt):  # A saved index's, which spares a search these imports.
+        from hashldl.hashing.additive import AdditiveHash
+        from hashldl.hashing.base import Hasher
+
+        if hasher is None:
+            return AdditiveHash(_DEFAULT_BITS if n_bits is None else n_bits)
+        if not isinstance(hasher, Hasher):
+            raise TypeError(f"hasher must be a hashldl hasher, such as ITQ(), not {hasher!r}")
+    if n_bits not in (None, hasher.n_bits):
+        raise ValueError(f"n_bits is {n_bits}, but the hasher's is {hasher.n_bits}")
+    return hasher
 
 
 class VectorIndex(Index):
@@ -94,17 +110,12 @@ class VectorIndex(Index):
         n_bits: int | None = None,
         metric: Metric = "euclidean",
         *,
-        hasher: Hasher | None = None,
+        hasher: "Hasher | None" = None,
         keep_vectors: bool = True,
         bias_bits: int = 8,
         random_state: Seed = None,
     ) -> None:
-        if hasher is None:
-            hasher = AdditiveHash(_DEFAULT_BITS if n_bits is None else n_bits)
-        elif not isinstance(hasher, Hasher):
-            raise TypeError(f"hasher must be a hashldl hasher, such as ITQ(), not {hasher!r}")
-        elif n_bits not in (None, hasher.n_bits):
-            raise ValueError(f"n_bits is {n_bits}, but the hasher's is {hasher.n_bits}")
+        hasher = _check_hasher(hasher, n_bits)
         self._n_bits = check_integer("n_bits", hasher.n_bits, 1, MAX_CODEBOOK_BITS)
         self._metric = check_choice("metric", metric, ("euclidean", "cosine", "inner_product"))
         self._keep_vectors = bool(keep_vectors)
@@ -213,9 +224,10 @@ class VectorIndex(Index):
         ids: MatrixLike | None = None,
         n_jobs: int | None = None,
         *,
+        replace: bool = False,
         copy: bool = True,
     ) -> Array:
-        """Add vectors, and return their ids. Ids work as in `HammingIndex.add`.
+        """Add vectors, and return their ids. Ids and `replace` work as in `HammingIndex.add`.
 
         An add that takes the index past what its codes suit learns new ones, and so takes longer.
         With ``copy=False`` the index reads X itself, such as a mapped file larger than
@@ -224,18 +236,20 @@ class VectorIndex(Index):
         given, n_threads = None if ids is None else check_ids(ids), thread_count(n_jobs)
         with self._changing:
             names, X = self.feature_names or column_names(X), self._checked(X)
-            contents, codes = self._contents, self._codes
+            contents, codes = self._ready_for(given, len(X), replace), self._codes
             contents.check_new(len(X), given)  # Encoding is slow, so refuse bad ids first.
-            if not len(self):
+            if not contents.n_present:
                 check_measurable(X)
             if self._n_features is None:
                 self._recipe.check_width(X.shape[1])
                 if self._recipe.needs_labels:
+                    from sklearn.exceptions import NotFittedError
+
                     raise NotFittedError("a supervised hasher needs labels; call fit(X, y) first")
                 contents = contents.with_vectors(X.shape[1])
             fewest = ROWS_FOR_CELLS if self._keep_vectors else _ROWS_FOR_FINAL_CODES
             has_vectors = self._keep_vectors or codes is None
-            learns = has_vectors and not contents.cells and len(self) + len(X) >= fewest
+            learns = has_vectors and not contents.cells and contents.n_present + len(X) >= fewest
 
             records = vectors = None
             if learns:
@@ -257,7 +271,7 @@ class VectorIndex(Index):
             else:
                 self._publish(contents)
             self._n_features, self.feature_names = X.shape[1], names
-        return new_ids
+        return added_ids(ids, given, new_ids)
 
     def get(self, ids: MatrixLike) -> Array:
         """Return the vectors that have these ids, as float32 unless that would lose anything.
@@ -265,9 +279,7 @@ class VectorIndex(Index):
         An id that is not there raises KeyError.
         """
         self._require_vectors("return")
-        ids = check_ids(ids)
-        with self._lock:
-            contents, rows = self._contents, self._contents.rows_of(ids)
+        contents, rows = self._rows_of(ids)
         return contents.read_vectors(rows) if contents.n_features else np.empty((0, 0), np.float32)
 
     def _require_vectors(self, purpose: str) -> None:
@@ -283,7 +295,8 @@ class VectorIndex(Index):
             rows, codes = self._searchable(allow), self._codes
         if len(rows):
             return rows, codes
-        return _core.Contents().with_vectors(width).searchable(), None
+        no_texts = None if rows.contents.texts is None else _core.Texts.of(())
+        return _core.Contents(texts=no_texts).with_vectors(width).searchable(), None
 
     def search(
         self,
@@ -331,14 +344,15 @@ class VectorIndex(Index):
 
         effort, has_depth = None, rerank is not None and rerank < len(rows)
         if isinstance(codes, Scorer) and has_depth:
-            return codes.search(rows, Q, self._metric, k, rerank or 0, n_threads)
+            return with_ids(rows, *codes.search(rows, Q, self._metric, k, rerank or 0, n_threads))
         if isinstance(codes, LearnedCells) and has_depth:
             effort = codes.calibration.scanning_effort(recall)
         elif isinstance(codes, LearnedCells) and rerank is None and recall < 1:
             effort = codes.calibration.effort(recall)
         if effort:
-            return _core.nearest_in_cells(rows, Q, self._metric, k, effort, rerank, n_threads)[:2]
-        return _core.nearest_vectors(rows, Q, self._metric, k, n_threads)[:2]
+            found = _core.nearest_in_cells(rows, Q, self._metric, k, effort, rerank, n_threads)
+            return with_ids(rows, *found[:2])
+        return with_ids(rows, *_core.nearest_vectors(rows, Q, self._metric, k, n_threads)[:2])
 
     def _learn_when_repaid(self, n_queries: int, n_jobs: int | None) -> None:
         """A large index that came without cells learns them, once exact searches cost as much."""
@@ -374,7 +388,8 @@ class VectorIndex(Index):
         Q = self._queries(queries)
         rows, _ = self._now(allow, Q.shape[1])
         limits = check_cap(max_results), max_hits()
-        return _core.vectors_within(rows, Q, self._metric, radius, *limits, thread_count(n_jobs))
+        found = _core.vectors_within(rows, Q, self._metric, radius, *limits, thread_count(n_jobs))
+        return with_ids(rows, *found)
 
     def choose_rerank(
         self, queries: MatrixLike, k: int = 10, recall: float = 0.95, n_jobs: int | None = None
@@ -424,9 +439,9 @@ class VectorIndex(Index):
     def from_saved_state(cls, state: dict[str, Any]) -> Self:
         names = "metric", "hasher", "keep_vectors", "bias_bits", "random_state"
         index = cls(**{name: state[name] for name in names})
-        index._recipe = replace(index._recipe, refits=state["refits"])
+        index._recipe = dataclasses.replace(index._recipe, refits=state["refits"])
         index._n_features, index.feature_names = state["n_features"], state["feature_names"]
-        contents = _core.Contents(**state["rows"])
+        contents = from_saved_ids(state["rows"])
         if state["vectors"] is not None:
             contents = contents.with_vectors(state["n_features"], state["vectors"])
         if scan := state["scan"]:
