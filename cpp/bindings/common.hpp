@@ -116,6 +116,7 @@ void bind_activations(py::module_& module);
 void bind_cells(py::module_& module);
 void bind_contents(py::module_& module);
 void bind_search(py::module_& module);
+void bind_duplicates(py::module_& module);
 void bind_sign_pass(py::module_& module);
 void bind_best_signs(py::module_& module);
 void bind_trees(py::module_& module);

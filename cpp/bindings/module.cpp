@@ -19,6 +19,7 @@ PYBIND11_MODULE(_core, module) {
   bind_cells(module);
   bind_contents(module);
   bind_search(module);
+  bind_duplicates(module);
   bind_sign_pass(module);
   bind_activations(module);
   bind_best_signs(module);

@@ -141,6 +141,7 @@ def best_reranked(
     n_threads: int,
     /,
 ) -> tuple[Array, Array]: ...
+def numbered(index: Searchable, /) -> tuple[Searchable, Contents, Array]: ...
 
 class Groups:
     group_of_row: Array
