@@ -42,7 +42,7 @@ const Layout& BlockStore::layout() const {
 BlockStore::BlockStore(size_t n_bits, Arrangement arrangement, size_t n_rows,
                        const std::vector<Extent>& extents)
     : BlockStore(n_bits, arrangement) {
-  n_rows_ = n_rows;
+  shortcuts_->n_rows = n_rows_ = n_rows;
   size_t first = 0;
   for (const auto& [blocks, n_blocks] : extents) {
     const size_t full = std::min(n_blocks, n_full() - std::min(first, n_full()));
@@ -96,6 +96,10 @@ void BlockStore::grow_to(size_t n_rows) {
   const size_t first_new = n_full();
   const auto old_partial = std::move(partial_);
   reserve_full_blocks(n_rows / kBlockRows);
+  if (!shortcuts_->n_rows.compare_exchange_strong(n_rows_, n_rows)) {
+    shortcuts_ = std::make_shared<Shortcuts>();
+    shortcuts_->n_rows = n_rows;
+  }
   n_rows_ = n_rows;
   if (n_rows % kBlockRows) partial_ = allocate<uint64_t>(block_words());
   if (old_partial) std::copy_n(old_partial.get(), block_words(), writable(first_new));

@@ -15,6 +15,22 @@ namespace hashldl {
 // Bit planes for queries that are codes, or byte planes for queries that are weights.
 enum class Arrangement { kBits, kBytes };
 
+class CodeTables;
+class CountOrder;
+
+// What searches have built from a store's first rows, to spare themselves the scan. Stores share
+// it for as long as each extends the last. Searches take turns at it: see search/code_search.hpp.
+struct Shortcuts {
+  template <class Built>
+  struct Slot {
+    std::shared_ptr<const Built> built;
+    double forgone = 0;  // The nanoseconds that building it anew would have saved so far.
+  };
+  std::atomic<size_t> n_rows{0};  // Of the longest of those stores.
+  Slot<CodeTables> tables;
+  Slot<CountOrder> by_count;
+};
+
 class BlockStore {
  public:
   // Consecutive blocks, and whatever keeps their memory alive.
@@ -36,6 +52,7 @@ class BlockStore {
   const Layout& layout() const;
   size_t n_planes() const { return n_planes_; }
   size_t block_words() const { return n_planes() * kPlaneWords; }
+  Shortcuts& shortcuts() const { return *shortcuts_; }
 
   // Block `first` and those that follow it in memory.
   struct Run {
@@ -74,6 +91,7 @@ class BlockStore {
   size_t n_rows_ = 0;
   std::shared_ptr<const std::vector<Segment>> segments_;
   std::shared_ptr<const uint64_t[]> partial_;  // The last block while it is not full.
+  std::shared_ptr<Shortcuts> shortcuts_ = std::make_shared<Shortcuts>();
 };
 
 }  // namespace hashldl
