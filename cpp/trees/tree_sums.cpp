@@ -8,7 +8,17 @@ namespace hashldl {
 namespace {
 
 constexpr size_t kWalks = 8;  // Side by side, they hide each other's waits for memory.
-constexpr size_t kTaskRows = 256;
+constexpr size_t kFewestSweptRows = 8;
+
+void add_leaves(const float* const (&leaves)[kWalks], size_t stride, float* total) {
+  for (size_t k = 0; k < stride; k += 4) {
+    float four[4] = {};
+    for (const float* leaf : leaves) {
+      for (size_t j = 0; j < 4; ++j) four[j] += leaf[k + j];
+    }
+    for (size_t j = 0; j < 4; ++j) total[k + j] += four[j];
+  }
+}
 
 }  // namespace
 
@@ -19,8 +29,10 @@ TreeSums::TreeSums(std::span<const uint32_t> roots, const uint32_t* columns,
   size_t leaf = 0;
   bool is_sound = std::ranges::all_of(roots, [&](size_t root) { return root < lefts.size(); });
   for (uint32_t i = 0; i < lefts.size(); ++i) {
-    is_sound &= !lefts[i] || (lefts[i] > i && lefts[i] < lefts.size() - 1);
-    nodes_.push_back(lefts[i] ? Node{thresholds[i], columns[i], lefts[i]} : Node{INFINITY, 0, i});
+    is_sound &=
+        !lefts[i] || (lefts[i] > i && lefts[i] < lefts.size() - 1 && !std::isnan(thresholds[i]));
+    nodes_.push_back(lefts[i] ? TreeNode{thresholds[i], columns[i], lefts[i]}
+                              : TreeNode{INFINITY, 0, i});
     least_columns_ = std::max(least_columns_, size_t(nodes_.back().column) + 1);
     leaves_.push_back(leaf);
     leaf += !lefts[i];
@@ -33,41 +45,63 @@ TreeSums::TreeSums(std::span<const uint32_t> roots, const uint32_t* columns,
   roots_.resize((roots_.size() + kWalks - 1) / kWalks * kWalks, nodes_.size());
   nodes_.push_back({INFINITY, 0, uint32_t(nodes_.size())});
   leaves_.push_back(n_leaves);
+  swept_ = SweptTrees::of(nodes_, roots_, leaves_);
+}
+
+void TreeSums::walk(const double* X, size_t n_rows, size_t n_columns, float* totals) const {
+  for (size_t tree = 0; tree < roots_.size(); tree += kWalks) {
+    for (size_t i = 0; i < n_rows; ++i) {
+      const double* row = X + i * n_columns;
+      uint32_t at[kWalks];
+      std::copy_n(&roots_[tree], kWalks, at);
+      for (uint32_t moved = 1; moved;) {
+        moved = 0;
+        for (uint32_t& place : at) {
+          const TreeNode& node = nodes_[place];
+          moved |= node.left ^ place;
+          place = node.left + (row[node.column] > node.threshold);
+        }
+      }
+      const float* reached[kWalks];
+      for (size_t j = 0; j < kWalks; ++j) reached[j] = values_.data() + leaves_[at[j]] * stride_;
+      add_leaves(reached, stride_, totals + i * stride_);
+    }
+  }
+}
+
+void TreeSums::sweep(const double* X, size_t n_rows, size_t n_columns, float* totals) const {
+  const std::vector<int8_t> ranks = swept_->rank(X, n_rows, n_columns);
+  for (size_t tree = 0; tree < roots_.size(); tree += kWalks) {
+    uint8_t slots[kWalks][kSweptRows];
+    const uint32_t* leaves[kWalks];
+    for (size_t j = 0; j < kWalks; ++j) leaves[j] = swept_->sweep(tree + j, ranks.data(), slots[j]);
+    for (size_t i = 0; i < n_rows; ++i) {
+      const float* reached[kWalks];
+      for (size_t j = 0; j < kWalks; ++j) {
+        reached[j] = values_.data() + leaves[j][slots[j][i]] * stride_;
+      }
+      add_leaves(reached, stride_, totals + i * stride_);
+    }
+  }
 }
 
 void TreeSums::sum(const double* X, size_t n_rows, size_t n_columns, Workers& workers,
                    double* sums) const {
   const auto task = [&](size_t number, size_t) {
-    const size_t first = number * kTaskRows, count = std::min(kTaskRows, n_rows - first);
+    const size_t first = number * kSweptRows, count = std::min(kSweptRows, n_rows - first);
     std::vector<float> totals(count * stride_);
-    for (size_t tree = 0; tree < roots_.size(); tree += kWalks) {
-      for (size_t i = 0; i < count; ++i) {
-        const double* row = X + (first + i) * n_columns;
-        uint32_t at[kWalks];
-        std::copy_n(&roots_[tree], kWalks, at);
-        for (uint32_t moved = 1; moved;) {
-          moved = 0;
-          for (uint32_t& place : at) {
-            const Node& node = nodes_[place];
-            moved |= node.left ^ place;
-            place = node.left + (row[node.column] > node.threshold);
-          }
-        }
-        for (size_t k = 0; k < stride_; k += 4) {
-          float four[4] = {};
-          for (const uint32_t place : at) {
-            for (size_t j = 0; j < 4; ++j) four[j] += values_[leaves_[place] * stride_ + k + j];
-          }
-          for (size_t j = 0; j < 4; ++j) totals[i * stride_ + k + j] += four[j];
-        }
-      }
+    if (swept_ && count >= kFewestSweptRows) {
+      sweep(X + first * n_columns, count, n_columns, totals.data());
+    } else {
+      walk(X + first * n_columns, count, n_columns, totals.data());
     }
     for (size_t i = 0; i < count; ++i) {
-      std::copy_n(&totals[i * stride_], width_, sums + (first + i) * width_);
+      std::copy_n(totals.data() + i * stride_, width_, sums + (first + i) * width_);
     }
   };
-  const size_t n_tasks = (n_rows + kTaskRows - 1) / kTaskRows;
-  workers.run(n_tasks, workers.threads_for(10.0 * double(n_rows * roots_.size())), task);
+  const size_t n_tasks = (n_rows + kSweptRows - 1) / kSweptRows;
+  const double nanoseconds = (swept_ ? 1.5 : 10.0) * double(n_rows * roots_.size());
+  workers.run(n_tasks, workers.threads_for(nanoseconds), task);
 }
 
 }  // namespace hashldl

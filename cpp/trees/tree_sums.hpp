@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "core/parallel.hpp"
+#include "trees/swept_trees.hpp"
 
 namespace hashldl {
 
@@ -23,12 +24,12 @@ class TreeSums {
   void sum(const double* X, size_t n_rows, size_t n_columns, Workers& workers, double* sums) const;
 
  private:
-  struct Node {
-    double threshold;
-    uint32_t column, left;
-  };
+  // Either adds to the totals of up to kSweptRows rows, and both round alike.
+  void walk(const double* X, size_t n_rows, size_t n_columns, float* totals) const;
+  void sweep(const double* X, size_t n_rows, size_t n_columns, float* totals) const;
 
-  std::vector<Node> nodes_;  // A leaf leads to itself, so that walks can go in step.
+  std::vector<TreeNode> nodes_;
+  std::optional<SweptTrees> swept_;
   std::vector<uint32_t> roots_, leaves_;
   std::vector<float> values_;
   size_t width_, stride_, least_columns_ = 1;
