@@ -12,9 +12,10 @@ from hashldl._base.matrices import row_slices
 from hashldl._base.types import Array
 from hashldl._base.validation import RowError
 from hashldl._encoding.columns import Column, as_numbers, learn_column
+from hashldl._rows.sparse import SparseRows, stacked
 from hashldl._saving.storage import Storable
 
-_SAMPLE_ROWS, _PROJECTION_ROWS = 200_000, 20_000
+SAMPLE_ROWS, _PROJECTION_ROWS = 200_000, 20_000
 _MAX_DENSE_FLAGS, _N_COMPONENTS = 256, 128
 _CHUNK_ROWS = 1 << 15
 
@@ -52,7 +53,7 @@ class TableEncoder(Storable):
         self.columns, self.projection, self.width = columns, projection, width
         self._n_dense = sum(column.width for column in columns if column.is_dense)
         self._n_flags = sum(column.width for column in columns) - self._n_dense
-        self._is_sparse = projection is None and self._n_flags > _MAX_DENSE_FLAGS
+        self.is_sparse = projection is None and self._n_flags > _MAX_DENSE_FLAGS
         n_inputs, n_outputs = (self._n_flags,) * 2 if projection is None else projection.shape
         if (n_inputs, width) != (self._n_flags, max(1, self._n_dense + n_outputs)):
             raise ValueError("the encoded columns do not add up to the features")
@@ -62,7 +63,7 @@ class TableEncoder(Storable):
         """The labels take no part, so rows that are held out later have leaked nothing."""
         if not values or not (n_rows := len(values[0])):
             raise ValueError("X has no rows or no columns")
-        rows, columns = _some_rows(n_rows, _SAMPLE_ROWS), []
+        rows, columns = _some_rows(n_rows, SAMPLE_ROWS), []
         for number, column in enumerate(values):
             with _naming(names, number):
                 try:
@@ -75,7 +76,7 @@ class TableEncoder(Storable):
         return encoder if may_be_sparse else encoder._projecting(values, names)
 
     def _projecting(self, values: list[Any], names: Names) -> Self:
-        if not self._is_sparse:
+        if not self.is_sparse:
             return self
         from sklearn.utils.extmath import randomized_svd
 
@@ -96,7 +97,7 @@ class TableEncoder(Storable):
         for number, (column, own) in enumerate(zip(self.columns, values, strict=True)):
             with _naming(names, number, first_row):
                 (dense if column.is_dense else flags).append(column(own))
-        if self._is_sparse:
+        if self.is_sparse:
             numbers = scipy.sparse.csr_array(np.hstack(dense, dtype=np.float32))
             return scipy.sparse.csr_array(scipy.sparse.hstack([numbers, *flags], "csr"))
         if self.projection is not None:
@@ -110,11 +111,12 @@ class TableEncoder(Storable):
             raise ValueError(f"X has {len(values)} columns, but the model has {len(self.columns)}")
         n_rows = len(values[0])
         if n_rows <= _CHUNK_ROWS:
-            return self._chunk(values, names, 0)
+            X = self._chunk(values, names, 0)
+            return SparseRows(X) if self.is_sparse else X
         slices = row_slices(n_rows, 1, _CHUNK_ROWS)
         chunks = (self._chunk([own[rows] for own in values], names, rows.start) for rows in slices)
-        if self._is_sparse:
-            return scipy.sparse.vstack(list(chunks), "csr")
+        if self.is_sparse:
+            return stacked(chunks)
         check_result_size(n_rows, self.width, 4)
         X = np.empty((n_rows, self.width), np.float32)
         for rows, chunk in zip(slices, chunks, strict=True):

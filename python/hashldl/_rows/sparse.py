@@ -1,5 +1,6 @@
 """Sparse features: checking them, and multiplying by them without centring them."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -30,6 +31,11 @@ def as_sparse_rows(X: Any) -> SparseRows:
     if not in_range or (rows.indptr[1:] < rows.indptr[:-1]).any():
         raise ValueError("sparse X has indices outside its shape")
     return rows
+
+
+def stacked(parts: Iterable[Any]) -> SparseRows:
+    # SciPy would take parts that have a length for nested lists.
+    return SparseRows(scipy.sparse.vstack([scipy.sparse.csr_array(part) for part in parts], "csr"))
 
 
 def summarise_columns(X: Any) -> Array:

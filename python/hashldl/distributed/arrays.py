@@ -10,6 +10,7 @@ import numpy as np
 from hashldl._base.matrices import as_plain_array, row_slices
 from hashldl._base.types import Array, MatrixLike, PathLike
 from hashldl.distributed.frames import is_frame
+from hashldl.distributed.tables import Partitions
 
 _CHUNK_VALUES = 1 << 25
 
@@ -34,21 +35,10 @@ def read_npy(path: PathLike, chunk_rows: int | None = None) -> Any:
     return da.concatenate(parts) if parts else da.from_array(np.array(X))
 
 
-def _from_frame(frame: Any) -> Any:
-    # Dask's own to_dask_array miscounts Parquet partitions that its optimiser has merged.
-    like, parts = as_plain_array(frame._meta), frame.to_delayed()  # noqa: SLF001
-    lengths = dask.compute(*map(dask.delayed(len), parts))
-    arrays = [
-        da.from_delayed(dask.delayed(as_plain_array)(part), (length, *like.shape[1:]), like.dtype)
-        for part, length in zip(parts, lengths, strict=True)
-    ]
-    return da.concatenate(arrays)
-
-
 def as_row_chunks(values: MatrixLike, name: str, ndim: int = 2) -> Any:
     """Return a Dask array whose chunks are whole rows, with known lengths and none empty."""
     if is_frame(values):
-        values = _from_frame(values)
+        values = Partitions.of(values).as_array()
     if not isinstance(values, da.Array):
         values = as_plain_array(values)
     if values.ndim != ndim or values.dtype.kind not in "fiub":

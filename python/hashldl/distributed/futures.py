@@ -9,9 +9,11 @@ import dask
 import numpy as np
 
 from distributed import get_client
+from hashldl._base.matrices import is_sparse
 from hashldl._base.threads import one_blas_thread
 from hashldl._base.types import Array
 from hashldl._base.validation import RowError
+from hashldl._rows.sparse import stacked
 
 _FAN_IN = 16
 _LARGE_ARGUMENTS = {"distributed.admin.large-graph-warning-threshold": "1GB"}
@@ -51,8 +53,11 @@ class PartFutures:
     @classmethod
     def of(cls, array: Any) -> Self:
         """Start loading an array from `as_row_chunks` onto the workers."""
-        client, starts = get_client(), np.cumsum([0, *array.chunks[0]])
-        blocks = array.to_delayed().ravel().tolist()
+        return cls.loading(array.to_delayed().ravel().tolist(), array.chunks[0])
+
+    @classmethod
+    def loading(cls, blocks: Sequence[Any], lengths: Sequence[int]) -> Self:
+        client, starts = get_client(), np.cumsum([0, *lengths])
         # Loading can be so quick that one worker would take it all, and with it every later pass.
         # Equal cuts get equal homes, so a part's labels lie beside its features.
         threads = [[w] for w, count in sorted(client.nthreads().items()) for _ in range(count)]
@@ -119,8 +124,12 @@ class PartFutures:
     def fetched(self) -> list[Any]:
         return get_client().gather(self.futures)
 
+    def joined(self) -> Any:
+        parts = self.fetched()
+        return stacked(parts) if is_sparse(parts[0]) else np.concatenate(parts)
+
     def fetch_rows(self, rows: Array) -> Array:
         order = np.argsort(rows)
         parts, own_rows = self.holding(rows[order])
         found = self._map(operator.getitem, parts.futures, own_rows.futures)
-        return np.concatenate(found.fetched())[np.argsort(order)]
+        return found.joined()[np.argsort(order)]

@@ -4,8 +4,6 @@ from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
-import numpy as np
-
 from hashldl._base.types import Array
 from hashldl._rows.training_set import Change, TrainingSet, choose_rows
 from hashldl.distributed.futures import PartFutures
@@ -36,8 +34,8 @@ def _add(a: Any, b: Any) -> Any:
 class ClusterSet(TrainingSet):
     """The features are in parts on the workers. What lies beside them is sent when it is needed."""
 
-    def __init__(self, features: PartFutures, n_features: int) -> None:
-        self.shape, self.is_sparse, self.first_row = (features.n_rows, n_features), False, 0
+    def __init__(self, features: PartFutures, n_features: int, is_sparse: bool = False) -> None:
+        self.shape, self.is_sparse, self.first_row = (features.n_rows, n_features), is_sparse, 0
         self._features, self._known = features, {}
         self.distributions = self.weights = self.groups = None
 
@@ -53,7 +51,7 @@ class ClusterSet(TrainingSet):
         return results.combined(_add)
 
     def gather(self, results: PartFutures, rows: Array | None = None) -> Array:
-        return np.concatenate(results.fetched()) if rows is None else results.fetch_rows(rows)
+        return results.joined() if rows is None else results.fetch_rows(rows)
 
     def split(self, values: Array | None) -> PartFutures | None:
         return None if values is None else self._features.cut_alike(values)
@@ -66,7 +64,11 @@ class ClusterSet(TrainingSet):
 
     def _select_features(self, rows: Array, change: Change) -> TrainingSet:
         parts, own_rows = self._features.holding(rows)
-        return ClusterSet(parts.apply(_choose, [own_rows, change]), self.shape[1])
+        chosen = parts.apply(_choose, [own_rows, change])
+        return ClusterSet(chosen, self.shape[1], self.is_sparse and change is None)
+
+    def with_features(self, dense: PartFutures, width: int) -> TrainingSet:
+        return ClusterSet(dense, width).labelled(self.distributions, self.weights, self.groups)
 
     def require_memory(self, alternative: str) -> None:
         raise ValueError(f"on a cluster, X needs {alternative}, but its shape is {self.shape}")

@@ -13,7 +13,7 @@ from hashldl.ldl._boosting_learner import BoostingLearner
 from hashldl.ldl._forest_learner import ForestLearner
 from hashldl.ldl._kernel_learner import KernelLearner, ViewTrial
 from hashldl.ldl._kernel_ridge import choose_anchors
-from hashldl.ldl._learner import Blend, Fit, Learner, Targets, error_saved
+from hashldl.ldl._learner import Blend, Fit, Learner, Predictor, Targets, error_saved
 from hashldl.ldl._linear_learner import LinearLearner
 from hashldl.ldl.logit_functions import AsTargets, Linear, Narrowing
 
@@ -35,38 +35,52 @@ _TRIAL_ANCHORS, _MIN_ROWS_FOR_TRIAL_ANCHORS, _WORTH_ALL_ANCHORS = 256, 8192, 0.4
 _MAX_KEPT_COLUMNS, _KEPT_MASS = 256, 0.03
 
 
-def _column_masses(X: Any) -> Array:
+def _column_totals(part: TrainingSet, n_threads: int) -> Array:
+    X: Any = part.features
+    amounts = X.data != 0, np.abs(X.data.astype(np.float64)).clip(max=1)
+    return np.array([np.bincount(X.indices, each, X.shape[1]) for each in amounts])
+
+
+def _column_masses(data: TrainingSet) -> Array:
     """Score flags by how often they are set. Measurements come before them, and words after."""
-    filled = np.bincount(X.indices, X.data != 0, X.shape[1]) / X.shape[0]
-    sizes = np.bincount(X.indices, np.abs(X.data.astype(np.float64)).clip(max=1), X.shape[1])
-    return sizes / X.shape[0] + (filled > 0.9)
+    filled, sizes = data.reduce(data.map(_column_totals, n_threads=1)) / len(data)
+    return sizes + (filled > 0.9)
+
+
+def _columns_and_logits(part: TrainingSet, columns: Array, logits: Array, n_threads: int) -> Array:
+    X, width = part.features, len(columns) + logits.shape[1]
+    dense = np.empty((len(part), width), np.result_type(X.dtype, np.float32))
+    for rows in row_slices(len(part), width):
+        dense[rows] = np.hstack([as_floats(X[rows][:, columns]), logits[rows]])
+    return dense
 
 
 def narrowed(
     data: TrainingSet, random: np.random.Generator, n_threads: int
 ) -> tuple[Narrowing, TrainingSet]:
     """Make wide, sparse rows dense. A training row's logits come from a fit without its fold."""
-    X: Any = data.features
-    masses, n_labels = _column_masses(X), len(data.label_mean)
+    masses, n_labels = _column_masses(data), len(data.label_mean)
     columns = np.flatnonzero(masses >= _KEPT_MASS)
     columns = np.sort(columns[np.argsort(-masses[columns], kind="stable")[:_MAX_KEPT_COLUMNS]])
     if len(data) > 1:
         linear, logits = LinearLearner(int(random.integers(2**31)), n_threads).fit_logits(data)
     else:
-        linear = Linear(np.zeros((X.shape[1], n_labels)), np.zeros(n_labels))
-        logits = linear(X, 1)
-    dense = np.empty((len(data), len(columns) + n_labels), np.result_type(X.dtype, np.float32))
-    for rows in row_slices(len(data), dense.shape[1]):
-        dense[rows] = np.hstack([as_floats(X[rows][:, columns]), logits[rows]])
-    rows_beside = data.distributions, data.weights, data.groups
-    return Narrowing(columns, linear), TrainingSet(dense, *rows_beside)
+        linear = Linear(np.zeros((data.shape[1], n_labels)), np.zeros(n_labels))
+        logits = np.zeros((1, n_labels))
+    dense = data.map(_columns_and_logits, columns, data.split(logits), n_threads=1)
+    return Narrowing(columns, linear), data.with_features(dense, len(columns) + n_labels)
+
+
+def _predictions(part: TrainingSet, predictor: Predictor, n_threads: int) -> Array:
+    return predictor(part.features, n_threads).astype(np.float32)
 
 
 def _last_columns_as_logits(data: TrainingSet) -> Fit:
     n_labels = len(data.label_mean)
     picker = Linear(np.eye(data.shape[1], n_labels, n_labels - data.shape[1]), np.zeros(n_labels))
     predictor = AsTargets.of(picker, data.label_mean)
-    return Fit(LinearLearner.name, predictor, predictor(data.features, 1).astype(np.float32))
+    held_out = data.gather(data.map(_predictions, predictor, n_threads=1))
+    return Fit(LinearLearner.name, predictor, held_out)
 
 
 class StepOne(NamedTuple):

@@ -11,13 +11,11 @@ from hashldl import metrics
 from hashldl._base.estimator import Supervised
 from hashldl._base.limits import MAX_NARROW_FEATURES
 from hashldl._base.listing import listing
-from hashldl._base.matrices import is_sparse
 from hashldl._base.targets import Labels
 from hashldl._base.threads import one_blas_thread, thread_count
 from hashldl._base.types import Array, MatrixLike
 from hashldl._base.validation import check_number, column_names
 from hashldl._encoding.frames import columns_of, is_frame, is_raw
-from hashldl._rows.sparse import as_sparse_rows
 from hashldl._rows.training_set import Draw, TrainingSet
 from hashldl._rows.votes import Pooled, pool_votes
 from hashldl.ldl._pooling import TINY
@@ -31,6 +29,14 @@ if TYPE_CHECKING:
 # With fewer distinct rows a model's own tuning is too noisy to rely on, and refitting is cheap.
 _FEW_ROWS = 100
 _HELD_OUT_ROWS = 1000
+
+
+def _distinct_names(X: MatrixLike) -> list[str] | None:
+    names = column_names(X)
+    if names and len(set(names)) < len(names):
+        repeated = next(name for name in names if names.count(name) > 1)
+        raise ValueError(f"X has several columns named {repeated!r}")
+    return names
 
 
 class LDLEstimator(Supervised):
@@ -138,26 +144,26 @@ class LDLEstimator(Supervised):
             return self._with_unknowns(X)
         return super()._check_features(X, fitting=fitting)
 
-    def _encoded(self, X: MatrixLike, fitting: bool) -> Array:
+    def learn_encoder(self, X: MatrixLike) -> "TableEncoder":
+        """@private Return the encoding that this model would use for a raw table."""
         from hashldl._encoding.encoder import TableEncoder
 
-        names = column_names(X)
-        if names and len(set(names)) < len(names):
-            repeated = next(name for name in names if names.count(name) > 1)
-            raise ValueError(f"X has several columns named {repeated!r}")
-        if not fitting and names and hasattr(self, "feature_names_in_"):
+        names = _distinct_names(X)
+        with one_blas_thread():
+            return TableEncoder.learn(columns_of(X), names, may_be_sparse=self._learns_from_terms)
+
+    def _encoded(self, X: MatrixLike, fitting: bool) -> Array:
+        names = _distinct_names(X)
+        if fitting:
+            self.encoder_ = self.learn_encoder(X)
+            self.n_features_in_ = len(self.encoder_.columns)
+            if names:
+                self.feature_names_in_ = np.array(names, object)
+        elif names and hasattr(self, "feature_names_in_"):
             given, names = set(names), self.feature_names_in_.tolist()
             if missing := [name for name in names if name not in given]:
                 raise ValueError(f"X lacks the columns {listing(missing)}")
-        columns = columns_of(X, names)
-        if fitting:
-            with one_blas_thread():
-                encoder = TableEncoder.learn(columns, names, may_be_sparse=self._learns_from_terms)
-            self.encoder_, self.n_features_in_ = encoder, len(columns)
-            if names:
-                self.feature_names_in_ = np.array(names, object)
-        encoded = self.encoder_(columns, names)
-        return as_sparse_rows(encoded) if is_sparse(encoded) else encoded
+        return self.encoder_(columns_of(X, names), names)
 
     def _with_unknowns(self, X: MatrixLike) -> Array:
         """Training met no missing value. The fence takes one as unknown, like any wild value."""
