@@ -308,14 +308,35 @@ def test_an_index_of_codes(run, format):
     )
 
 
-@pytest.mark.parametrize(
-    "ids", [["b", "é", "007"], ["50", "-3", "9"], ["01", "02", "03"], ["4", "4", "5"]]
-)
-def test_ids_travel_through_an_index(run, ids):
+def save_bits(ids):
     pd.DataFrame(np.eye(3, dtype=int), pd.Index(ids, name="id"), list("xyz")).to_csv("bits.csv")
-    run("index", "bits.csv", "--codes", "bits", "-o", "index.hldl")
+
+
+def test_a_repeated_id_is_refused_with_a_way_out_that_works(run, refused):
+    for ids in (["4", "4", "5"], ["a", "b", "a"]):
+        save_bits(ids)
+        command = ["index", "bits.csv", "--codes", "bits", "-o", "index.hldl"]
+        assert "more than once in 'id'" in refused(*command)
+        run(*command, "--ignore", "id")
+        assert hashldl.load("index.hldl").ids.tolist() == [0, 1, 2]
+
+
+@pytest.mark.parametrize(
+    ("ids", "options", "kind"),
+    [
+        (["b", "é", "007"], [], str),
+        (["50", "-3", "9"], [], int),
+        (["50", "-3", "9"], ["--text-ids"], str),
+        (["01", "02", "03"], [], str),
+        (["1e3", "2", "3"], [], str),
+    ],
+)
+def test_ids_travel_through_an_index(run, ids, options, kind):
+    save_bits(ids)
+    run("index", "bits.csv", "--codes", "bits", "-o", "index.hldl", *options)
     index = hashldl.load("index.hldl")
-    (added,) = index.add(codes.pack([[1, 1, 1]]))
+    assert index.ids.tolist() == list(map(kind, ids))
+    (added,) = index.add(codes.pack([[1, 1, 1]]), kind(77))
     index.save("index.hldl")
     hits = list(csv.DictReader(io.StringIO(run("search", "index.hldl", "bits.csv", "-k", "99"))))
     assert [(hit["query"], hit["id"]) for hit in hits[::4]] == list(zip(ids, ids, strict=True))

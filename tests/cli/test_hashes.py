@@ -60,7 +60,7 @@ def test_any_spelling_finds_any_other(run, indexed):
     assert (facts["class"], facts["bits"]) == ("HammingIndex", 64)
     has_own_order = ("bytes.parquet", "words.parquet")
     if indexed not in has_own_order:
-        assert_array_equal(hashldl.load("a.hldl").get(range(40)), codes.pack(BITS))
+        assert_array_equal(hashldl.load("a.hldl").get(NAMES), codes.pack(BITS))
     for queries in SPELLINGS:
         if "bits.csv" not in (indexed, queries) or not {indexed, queries} & {*has_own_order}:
             hits = run(f"search a.hldl {queries} -k 1")

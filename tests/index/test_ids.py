@@ -225,7 +225,7 @@ def test_a_removed_id_s_text_is_not_saved(kind, tmp_path):
     assert b"secret" not in (tmp_path / "index").read_bytes() + pickle.dumps(index)
 
 
-@pytest.mark.parametrize("offsets", [[0, 9, 2], [0, -1, 2], [2, 1, 0], [0, 1, 2**62]])
+@pytest.mark.parametrize("offsets", [[0, 9, 2], [0, -1, 2], [0, 2**62, 2]])
 def test_damaged_offsets_are_an_error_when_used(offsets, tmp_path):
     index, path = HammingIndex(64), tmp_path / "index"
     index.add(OfCodes.rows([1, 2]), ["a", "b"])

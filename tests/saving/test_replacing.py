@@ -39,13 +39,13 @@ def test_a_removed_rows_text_id_leaves_the_file(tmp_path, monkeypatch, capsys):
     (tmp_path / "a.csv").write_text("name,hash\n" + rows)
     assert cli.run(["index", "a.csv", "-o", "a.hldl"]) == 0
     index = hashldl.load("a.hldl", mmap=True)
-    index.remove([1])
+    index.remove("secret-bob")
     index.save("b.hldl")
     assert b"secret" in (tmp_path / "a.hldl").read_bytes()
     assert b"secret" not in (tmp_path / "b.hldl").read_bytes()
 
     index = hashldl.load("b.hldl")
-    index.add(hashldl.codes.from_integers(np.array([0xB2])), [1])
+    index.add(hashldl.codes.from_integers(np.array([0xB2])), ["1"])
     index.save("b.hldl")
     capsys.readouterr()
     assert cli.run(["search", "b.hldl", "a.csv", "-k", "1"]) == 0
