@@ -1,5 +1,6 @@
 """CPNN: a neural network that scores a row's features together with a label's index."""
 
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import KW_ONLY
 from functools import partial
@@ -29,6 +30,9 @@ _PATIENCE = 15
 _MIN_GAIN = 1e-4
 _FIRST_STEP, _LARGEST_STEP, _GROWTH, _SHRINKAGE = 0.01, 0.05, 1.2, 0.5
 _DECAY = 0.1
+_MIN_BATCHED_ROWS, _BATCH_ROWS, _MAX_BATCHES = 3000, 128, 256
+_RATE, _BATCHED_PATIENCE = 0.01, 4
+_ROWS_PER_ITERATION, _MAX_ITERATIONS_PER_PASS = 1000, 12
 _TINY = 1e-9
 
 
@@ -45,6 +49,10 @@ class _Rows(NamedTuple):
     weights: Array | None
     log_prior: Array
     n_threads: int
+
+    def only(self, rows: Array) -> "_Rows":
+        weights = weights_at(self.weights, rows)
+        return self._replace(inputs=self.inputs[rows], D=self.D[rows], weights=weights)
 
     def _total(self, network: Array, of_chunk: Callable[..., list[Any]]) -> list[Array]:
         layer = _hidden_layer(network[-2], network[-1], self.log_prior)
@@ -114,24 +122,45 @@ def _rprop(rows: _Rows, network: Array, decay: Array) -> Iterator[Array]:
         yield network
 
 
+def _adam(
+    rows: _Rows, network: Array, decay: Array, random: np.random.Generator
+) -> Iterator[Array]:
+    """Yield the mean network of each pass, which lacks most of the small batches' noise."""
+    n_rows, n_steps = len(rows.D), 0
+    slope, square = np.zeros_like(network), np.zeros_like(network)
+    size = max(_BATCH_ROWS, n_rows // _MAX_BATCHES)
+    while True:
+        total, batches = 0 * network, np.array_split(random.permutation(n_rows), n_rows // size)
+        for batch in batches:
+            gradient = rows.only(batch).gradient(network) / len(batch) + decay / n_rows * network
+            slope += 0.1 * (gradient - slope)
+            n_steps += 1
+            square += max(0.01, 1 / n_steps) * (np.square(gradient) - square)
+            network = network - _RATE * slope / (np.sqrt(square) + _TINY)
+            total += network
+        yield total / len(batches)
+
+
 @with_parameters
 class CPNN(LDLEstimator):
     """The conditional probability neural network (Geng, Yin & Zhou 2013).
 
     One hidden layer scores the features together with a label's index, and a softmax over the
     labels gives the distribution. It suits ordered labels, such as ages or ratings. RPROP trains
-    it until the KL divergence on a held-out tenth of the rows stops falling.
+    it, or Adam on large sets, until the KL divergence on a held-out tenth stops falling.
 
     Parameters
     ----------
     n_hidden : int
     max_iter : int
+        The most iterations. A pass of Adam counts as one for each 1,000 rows, up to 12.
     random_state : int, RandomState or None
         Seeds the starting weights and the held-out rows.
 
     Attributes
     ----------
     n_iter_ : int
+        The passes over the rows.
 
     Examples
     --------
@@ -161,17 +190,9 @@ class CPNN(LDLEstimator):
         self.log_prior_ = np.log(data.label_mean + _TINY)
         with one_blas_thread():
             whitening = whiten(data, None, n_threads)
-            inputs, D = whitening.rows, data.distributions
-            training, judging = (
-                _Rows(
-                    inputs[rows],
-                    D[rows],
-                    weights_at(data.weights, rows),
-                    self.log_prior_,
-                    n_threads,
-                )
-                for rows in halves
-            )
+            inputs = whitening.rows
+            every = _Rows(inputs, data.distributions, data.weights, self.log_prior_, n_threads)
+            training, judging = map(every.only, halves)
             network = _random_network(inputs.shape[1], n_hidden, self.n_labels_, random)
             # Inputs that a linear fit would penalise decay more. Bias and label weights are free.
             on_inputs = 1 + 2 * len(data) / self.n_labels_ * whitening.penalties[:-1]
@@ -180,7 +201,12 @@ class CPNN(LDLEstimator):
             )  # Uneven rows tell less than their sum.
             decay = _DECAY * np.append(on_inputs, [0, 0, 0.1])[:, None]
 
-            networks = _rprop(training, network.copy(), decay)
+            if len(training.D) < _MIN_BATCHED_ROWS:
+                networks, patience = _rprop(training, network.copy(), decay), _PATIENCE
+            else:
+                networks = _adam(training, network.copy(), decay, random)
+                worth = min(len(training.D) / _ROWS_PER_ITERATION, _MAX_ITERATIONS_PER_PASS)
+                max_iter, patience = math.ceil(max_iter / worth), _BATCHED_PATIENCE
             network[-1] = 0  # The network to beat predicts the training mean.
             lowest, last_gain = judging.loss(network), 0
             for iteration in track(range(1, max_iter + 1), "Iterations", self.verbose):
@@ -188,7 +214,7 @@ class CPNN(LDLEstimator):
                 loss = judging.loss(candidate)
                 if loss < lowest - _MIN_GAIN:
                     lowest, network, last_gain = loss, candidate, iteration
-                elif iteration >= last_gain + _PATIENCE:
+                elif iteration >= last_gain + patience:
                     break
             self.input_layer_ = Hyperplanes(
                 *whitening.centring, whitening.on_features(network[:-2])
