@@ -21,6 +21,7 @@ from hashldl.ldl.averaging import CodeAverager
 from hashldl.ldl.hamming_neighbors import HammingNeighborsLDL
 from hashldl.ldl.held_out import HeldOut, HoldOut
 from hashldl.ldl.logit_functions import Narrowing
+from hashldl.metrics import kl_divergence
 
 _SAMPLE_ROWS = 4096
 _POOLING_ROWS = (300, 2000)
@@ -29,6 +30,9 @@ _MAX_AUTO_NEIGHBORS = 500
 # Fewer rows cannot show what to trust, so the training mean is used.
 _MIN_POOLING_ROWS = 6
 _DITHER = 0.5
+_OF_STEP_ONE = 2  # The opinions that need no neighbours come first.
+# Among this many rows the search is most of a prediction's time, so it has to earn that.
+_COSTLY_ROWS, _TOLERATED_KL = 8192, 1.001
 
 # Saved models rely on these two: the floors under logarithms, as a share of the prior and outright.
 _PRIOR_FLOOR = 0.02
@@ -213,22 +217,36 @@ class TwoStepLDL(HammingNeighborsLDL):
         # Step 1 shows how these rows differ from all by chance.
         offsets = _blocks(held_out, 2)[0]
         chance = np.average(offsets[rows], 0, weights) - np.average(offsets, 0, data.weights)
-        self.log_prior_, self.pooling_weights_ = fit_pooling(
-            opinions, self.mean_, self.mean_ + chance, sharpens=self.objective == "intersection"
-        )
-        return HeldOut(rows, weights, pool(self.log_prior_, values, self.pooling_weights_))
 
-    def _opinions(self, regressed: Array, neighbor_means: Array) -> Array:
-        """Return five estimates of the logits, each relative to the training mean's."""
-        offsets, logits = _blocks(regressed, 2)
-        near_degrees, near_roots, near_logits = _blocks(neighbor_means, 3)
-        # The mean of square roots lies nearer the median than the plain mean does.
-        squares = np.square(near_roots)
-        root_means = squares / np.einsum("ij->i", squares)[:, None]
+        def of_first(count: int) -> tuple[Array, Array, Array]:
+            few, sharpens = opinions._replace(values=values[:count]), self.objective != "kl"
+            log_prior, earned = fit_pooling(few, self.mean_, self.mean_ + chance, sharpens=sharpens)
+            return log_prior, np.pad(earned, (0, 5 - count)), pool(log_prior, few.values, earned)
+
+        self.log_prior_, self.pooling_weights_, P = of_first(5)
+        if self.objective == "kl" and len(data) >= _COSTLY_ROWS:
+            allowed = _TOLERATED_KL * kl_divergence(opinions.D, P, sample_weight=weights)
+            cheaper = of_first(_OF_STEP_ONE)
+            if kl_divergence(opinions.D, cheaper[2], sample_weight=weights) <= allowed:
+                self.log_prior_, self.pooling_weights_, P = cheaper
+        return HeldOut(rows, weights, P)
+
+    def _opinions(self, regressed: Array, neighbor_means: Array | None) -> Array:
+        """Return up to five estimates of the logits, each relative to the training mean's."""
         floor = _PRIOR_FLOOR * self.mean_ + _TINY
-        degrees = np.array([np.maximum(self.mean_ + offsets, 0), near_degrees, root_means])
-        by_regression, by_mean, by_roots = np.log((degrees + floor) / (self.mean_ + floor))
-        return np.array([by_regression, logits, by_mean, by_roots, logits - near_logits])
+
+        def as_logits(degrees: Array) -> Array:
+            return np.log((degrees + floor) / (self.mean_ + floor))
+
+        offsets, logits = _blocks(regressed, 2)
+        opinions = [as_logits(np.maximum(self.mean_ + offsets, 0)), logits]
+        if neighbor_means is not None:
+            near_degrees, near_roots, near_logits = _blocks(neighbor_means, 3)
+            # The mean of square roots lies nearer the median than the plain mean does.
+            squares = np.square(near_roots)
+            root_means = squares / np.einsum("ij->i", squares)[:, None]
+            opinions += [as_logits(near_degrees), as_logits(root_means), logits - near_logits]
+        return np.array(opinions)
 
     def _regress(self, X: Array) -> Array:
         if self.narrowing_ is not None:
@@ -250,12 +268,13 @@ class TwoStepLDL(HammingNeighborsLDL):
         return codes, _neighbor_values(D, held_out)
 
     def _predict(self, X: Array) -> Array:
-        n_threads = thread_count(self.n_jobs)
+        n_threads, weights = thread_count(self.n_jobs), self.pooling_weights_
         predictions = np.empty((len(X), self.n_labels_))
         for rows in row_slices(len(X), 8 * self.n_labels_):
-            regressed = self._regress(X[rows])
-            codes = self.hyperplanes_.encode(regressed, n_threads)
-            means = self.averager_.average(codes, self.n_neighbors_, n_threads)
+            regressed, means = self._regress(X[rows]), None
+            if weights[_OF_STEP_ONE:].any():
+                codes = self.hyperplanes_.encode(regressed, n_threads)
+                means = self.averager_.average(codes, self.n_neighbors_, n_threads)
             opinions = self._opinions(regressed, means)
-            predictions[rows] = pool(self.log_prior_, opinions, self.pooling_weights_)
+            predictions[rows] = pool(self.log_prior_, opinions, weights[: len(opinions)])
         return predictions
