@@ -44,7 +44,7 @@ Array<double> average_nearest(const Averager& averager, const Contents& distinct
   const BlockStore& codes = codes_of(distinct, Arrangement::kBits);
   const Groups& groups = averager.groups();
   const size_t n_queries = count_codes(codes, queries);
-  require(codes.n_rows() == groups.sizes.size(), "each group needs its code");
+  require(codes.n_rows() <= groups.sizes.size(), "each code needs its group");
   require(!ks.empty() && ks[0] > 0 && std::is_sorted(ks.begin(), ks.end()), "ks must ascend");
   if (own) {
     require(own->size() == n_queries, "each query needs its own row");

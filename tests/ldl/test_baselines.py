@@ -55,8 +55,9 @@ def test_cpnn_gradient_matches_finite_differences(kernel, size):
     assert_allclose(weighted.gradient(network), repeated.gradient(network), atol=1e-4)
 
 
-def test_cpnn_learns_what_no_linear_model_can():
-    X = np.random.default_rng(0).uniform(-2, 2, (600, 1))
+@pytest.mark.parametrize("n_rows", [600, 4000], ids=["rprop", "adam"])
+def test_cpnn_learns_what_no_linear_model_can(n_rows):
+    X = np.random.default_rng(0).uniform(-2, 2, (n_rows, 1))
     D = softmax(-np.square(X**2 + X - np.arange(6)), axis=1)
     errors = [
         metrics.kl_divergence(D[400:], model.fit(X[:400], D[:400]).predict(X[400:]))

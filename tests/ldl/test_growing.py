@@ -1,5 +1,6 @@
 """Rows beyond memory, and rows that come after the fit."""
 
+import copy
 import pickle
 import tracemalloc
 
@@ -99,3 +100,53 @@ def test_a_failed_add_changes_nothing(model):
         with pytest.raises(ValueError, match=message):
             model.add(rows, labels)
     assert_array_equal(model.add(X[:0], D[:0]).predict(X), before)
+
+
+@pytest.mark.parametrize("model", NEIGHBOR_MODELS)
+@pytest.mark.parametrize("has_twins", [False, True])
+def test_rows_added_one_by_one_act_as_one_batch(model, has_twins):
+    X, D = labelled_rows(360)
+    X[310:330] = X[:20]
+    X[200:250] = X[:50] if has_twins else X[200:250]
+    weights = np.where(np.arange(360) < 345, 1, 3)
+    batched = seeded(model()).fit(X[:300], D[:300])
+    single = copy.copy(batched)
+    for i in range(300, 360):
+        # A copy that goes its own way must leave the model alone.
+        other = copy.copy(single)
+        if i == 333:
+            other.add(X[:1], D[:1])
+        single.add(X[i : i + 1], D[i : i + 1], weights[i : i + 1])
+        if i != 333 and i % 7 == 0:
+            other.add(X[:1], D[:1])
+        if i % 20 == 19:
+            expected = copy.copy(batched).add(X[300 : i + 1], D[300 : i + 1], weights[300 : i + 1])
+            for found in (single, pickle.loads(pickle.dumps(single))):
+                assert_allclose(found.predict(X), expected.predict(X), atol=1e-12)
+                assert_allclose(found.spread(X), expected.spread(X), atol=1e-7)
+                assert_array_equal(found.kneighbors(X)[1], expected.kneighbors(X)[1])
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_added_rows_tie_with_those_in_a_tree(dtype):
+    random = np.random.default_rng(0)
+    X = (random.integers(60, size=(3060, 2)) / 7 + 100).astype(dtype)
+    D, queries = random.dirichlet([1, 1], len(X)), X[-200:] + dtype(0.01)
+    model = KNeighborsLDL(3).fit(X[:3000], D[:3000])
+    for first in range(3000, 3060, 10):
+        model.add(X[first : first + 10], D[first : first + 10]).predict(X[:1])
+    search = model.averager_._distinct[1]
+    assert search._tree.n < len(search.rows)
+    assert_allclose(model.predict(queries), KNeighborsLDL(3).fit(X, D).predict(queries))
+
+
+@pytest.mark.parametrize("model", [DBCLDL, KNeighborsLDL])
+def test_adding_a_row_copies_no_others(model):
+    X, D = labelled_rows(20_000)
+    model = model().fit(X, D).add(X[:1], D[:1])
+    model.predict(X[:1])
+    tracemalloc.start()
+    model.add(X[1:2], D[1:2]).predict(X[:1])
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < D.nbytes / 10

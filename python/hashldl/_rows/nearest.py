@@ -132,7 +132,19 @@ class ExactSearch:
 
         return KDTree(self.rows, balanced_tree=False)
 
+    def extended(self, rows: Array) -> "ExactSearch":
+        """Return a search of `rows`, which start with these. Any tree is kept, and not rebuilt."""
+        longer = ExactSearch(rows, self.metric)
+        if "_tree" in vars(self):
+            longer._tree = self._tree
+        return longer
+
     def __call__(self, queries: Array, k: int, n_threads: int) -> tuple[Array, Array]:
-        if self._tree is not None and _suits_tree(queries):
-            return self._tree.query(queries, range(1, k + 1), workers=n_threads)
-        return nearest_rows(self.rows, queries, k, self.metric, n_threads)[:2]
+        if (tree := self._tree) is None or k > tree.n or not _suits_tree(queries):
+            return nearest_rows(self.rows, queries, k, self.metric, n_threads)[:2]
+        distances, rows = tree.query(queries, range(1, k + 1), workers=n_threads)
+        if not len(rest := self.rows[tree.n :].astype(np.float64)):
+            return distances, rows
+        later = nearest_rows(rest, queries.astype(float), min(k, len(rest)), self.metric, n_threads)
+        later.rows[:] += tree.n
+        return _merged(Nearest(distances, rows, True), later, k)[:2]

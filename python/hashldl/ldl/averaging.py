@@ -10,6 +10,7 @@ from hashldl._base.types import Array, Codes
 from hashldl._rows.twins import Twins
 from hashldl._saving.storage import Storable
 from hashldl.codes import check_codes
+from hashldl.ldl._room import Room, padded, spare_rows, with_singles
 
 
 def with_weights(values: Array, weights: Array | None) -> Array:
@@ -21,10 +22,12 @@ def by_weight(means: Array, weights: Array | None) -> Array:
     return means if weights is None else means[..., :-1] / means[..., -1:].clip(1e-300)
 
 
-def more_weights(old: Array | None, n_old: int, new: Array) -> Array | None:
-    if old is None and np.allclose(new, 1):
-        return None
-    return np.append(np.ones(n_old) if old is None else old, new)
+def weights_to_add(old: Array | None, new: Array) -> Array | None:
+    return None if old is None and np.allclose(new, 1) else new
+
+
+def more_weights(old: Array | None, n_old: int, new: Array | None) -> Array | None:
+    return None if new is None else np.append(np.ones(n_old) if old is None else old, new)
 
 
 class CodeAverager(Storable):
@@ -43,11 +46,14 @@ class CodeAverager(Storable):
     ) -> None:
         self.n_bits, self.codes = n_bits, check_codes(codes, n_bits)
         self.distributions, self.weights, self.twins = distributions, weights, twins
-        self._twins = None if twins is None else Twins.by_key(twins)
         counted = self.codes if self._twins is None else self.codes[self._twins.first_rows]
         self._groups = _core.Groups(counted)
         self._distinct = self._index_of(counted[self._groups.first_rows])
-        self._means = self._averager_of(distributions)
+        self._means = _core.Averager(self._groups, self._totals(distributions))
+
+    @cached_property
+    def _twins(self) -> Twins | None:
+        return None if self.twins is None else Twins.by_key(self.twins)
 
     @cached_property
     def mean(self) -> Array:
@@ -56,29 +62,47 @@ class CodeAverager(Storable):
     def _index_of(self, codes: Codes) -> _core.Contents:
         return _core.Contents().with_codes(self.n_bits).added(codes, None, 1)[0]
 
-    def _averager_of(self, values: Array) -> _core.Averager:
+    def _totals(self, values: Array) -> Array:
         values = with_weights(values, self.weights)
-        if self._twins is not None:
-            values = self._twins.sums(values, np.ones(len(values)))
-        return _core.Averager(self._groups, values)
+        return values if self._twins is None else self._twins.sums(values, np.ones(len(values)))
 
     @cached_property
     def _squares(self) -> _core.Averager:
-        return self._averager_of(np.square(self.distributions))
+        squares = self._totals(np.square(self.distributions))
+        return _core.Averager(self._groups, padded(squares, len(self._groups.group_of_row)))
 
     @cached_property
     def _rows(self) -> _core.Searchable:
         return self._index_of(self.codes).searchable()
 
-    def added(self, codes: Codes, distributions: Array, weights: Array) -> "CodeAverager":
-        n_old, twins = len(self.codes), self.twins
-        return CodeAverager(
+    def _make_room(self, n_spare: int) -> None:
+        by_row = [self.codes, self.distributions, self.weights, self.twins]
+        self._room = Room([*by_row, self._totals(self.distributions)], n_spare)
+        self.codes, self.distributions, self.weights, self.twins, _ = self._room.in_use()
+        self._groups = with_singles(self._groups, n_spare)
+        self._means = _core.Averager(self._groups, self._room.arrays[-1])
+
+    def added(self, codes: Codes, distributions: Array, given_weights: Array) -> "CodeAverager":
+        n_old, weights = len(self.codes), weights_to_add(self.weights, given_weights)
+        twins = None if self.twins is None else n_old + np.arange(len(codes))
+        new = codes, distributions, weights, twins, with_weights(distributions, weights)
+        # Copies of a model share this object, and only one of them may have its room.
+        if (room := vars(self).pop("_room", None)) and room.fill(new):
+            grown = object.__new__(CodeAverager)
+            grown.codes, grown.distributions, grown.weights, grown.twins, _ = room.in_use()
+            grown.n_bits, grown._groups, grown._means = self.n_bits, self._groups, self._means
+            grown._room, grown._distinct = room, self._distinct.added(codes, None, 1)[0]
+            return grown
+        grown = CodeAverager(
             self.n_bits,
             np.vstack([self.codes, codes]),
             np.vstack([self.distributions, distributions]),
             more_weights(self.weights, n_old, weights),
-            None if twins is None else np.append(twins, n_old + np.arange(len(codes))),
+            None if twins is None else np.append(self.twins, twins),
         )
+        if len(codes) <= spare_rows(n_old):
+            grown._make_room(spare_rows(n_old))
+        return grown
 
     def average(self, queries: Codes, k: int, n_threads: int) -> Array:
         """Return each query's mean over its k nearest rows; ties share the remaining weight."""

@@ -14,7 +14,8 @@ from hashldl._base.validation import check_integer, owned
 from hashldl._rows.nearest import ExactSearch, equal_rows
 from hashldl._rows.training_set import TrainingSet
 from hashldl._saving.storage import Storable
-from hashldl.ldl.averaging import by_weight, more_weights, with_weights
+from hashldl.ldl._room import Room, padded, spare_rows, with_singles
+from hashldl.ldl.averaging import by_weight, more_weights, weights_to_add, with_weights
 from hashldl.ldl.neighbors import NeighborsLDL
 
 # Distances this close, in proportion, differ by rounding alone.
@@ -48,8 +49,37 @@ class EuclideanAverager(Storable):
 
     @cached_property
     def moments(self) -> _core.Averager:
-        D = self.distributions
-        return _core.Averager(self._distinct[0], with_weights(np.hstack([D, D * D]), self.weights))
+        D, groups = self.distributions, self._distinct[0]
+        values = with_weights(np.hstack([D, D * D]), self.weights)
+        return _core.Averager(groups, padded(values, len(groups.group_of_row)))
+
+    def _make_room(self, n_spare: int) -> None:
+        (groups, distinct), totals = self._distinct, with_weights(self.distributions, self.weights)
+        arrays = self.rows, self.distributions, self.weights, distinct.rows, totals
+        self._room = Room(arrays, n_spare)
+        self.rows, self.distributions, self.weights, distinct_rows, _ = self._room.in_use()
+        self._search = ExactSearch(self.rows)
+        self._distinct = with_singles(groups, n_spare), ExactSearch(distinct_rows)
+        self.means = _core.Averager(self._distinct[0], self._room.arrays[-1])
+
+    def added(self, X: Array, D: Array, given_weights: Array) -> "EuclideanAverager":
+        n_old, weights = len(self.rows), weights_to_add(self.weights, given_weights)
+        # Copies of a model share this object, and only one of them may have its room.
+        room = vars(self).pop("_room", None)
+        if room and room.fill([X, D, weights, X, with_weights(D, weights)]):
+            *by_row, distinct_rows, _ = room.in_use()
+            grown, (groups, distinct) = EuclideanAverager(*by_row), self._distinct
+            grown._room, grown._search = room, self._search.extended(grown.rows)
+            grown._distinct, grown.means = (groups, distinct.extended(distinct_rows)), self.means
+            return grown
+        grown = EuclideanAverager(
+            np.vstack([self.rows, X]),
+            np.vstack([self.distributions, D]),
+            more_weights(self.weights, n_old, weights),
+        )
+        if len(X) <= spare_rows(n_old):
+            grown._make_room(spare_rows(n_old))
+        return grown
 
     def deviation(self, X: Array, k: int, n_threads: int) -> Array:
         means, squares = np.hsplit(self.average(X, k, n_threads, self.moments), 2)
@@ -100,13 +130,7 @@ class KNeighborsLDL(NeighborsLDL):
         )
 
     def _with_rows(self, X: Array, D: Array, weights: Array) -> EuclideanAverager:
-        old = self.averager_
-        rows = np.vstack([old.rows, as_floats(X)])
-        return EuclideanAverager(
-            rows,
-            np.vstack([old.distributions, D]),
-            more_weights(old.weights, len(old.rows), weights),
-        )
+        return self.averager_.added(as_floats(X), D, weights)
 
     def _predict(self, X: Array) -> Array:
         averager = self.averager_

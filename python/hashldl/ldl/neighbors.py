@@ -23,8 +23,8 @@ class NeighborsLDL(LDLEstimator):
     def add(self, X: MatrixLike, y: MatrixLike, sample_weight: MatrixLike = None) -> Self:
         """Make more labelled rows available as neighbours, without learning anything else again.
 
-        They are numbered on from the training rows. A call takes time in proportion to all the
-        rows in the model, so add in batches. One that fails changes nothing.
+        They are numbered on from the training rows. On average a call takes time in proportion to
+        the rows that it adds. One that fails changes nothing.
         """
         X = self._fenced(X)
         labels = in_order(read_labels(y, len(X)), self.label_names_)
