@@ -27,7 +27,8 @@ check_cxx_source_compiles(
   "#if !defined(__aarch64__) || ${lacks_vectors}\n#error\n#endif\nint main() {}" TARGET_ARM)
 
 file(GLOB core_sources CONFIGURE_DEPENDS
-  cpp/core/*.cpp cpp/simd/*.cpp cpp/index/*.cpp cpp/search/*.cpp cpp/train/*.cpp cpp/trees/*.cpp)
+  cpp/core/*.cpp cpp/simd/*.cpp cpp/index/*.cpp cpp/search/*.cpp cpp/train/*.cpp cpp/trees/*.cpp
+  cpp/duplicates/*.cpp)
 add_library(hashldl_core STATIC ${core_sources})
 target_include_directories(hashldl_core PUBLIC cpp)
 target_link_libraries(hashldl_core PUBLIC Threads::Threads)

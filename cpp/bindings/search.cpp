@@ -1,12 +1,16 @@
 // Each kind of search, and its results as arrays.
-#include <cfloat>
 #include <cmath>
 
 #include "bindings/contents.hpp"
+#include "bindings/metrics.hpp"
 #include "bindings/rows.hpp"
 #include "kernels/train/annealing.hpp"
 #include "search/cell_search.hpp"
-#include "search/code_probes.hpp"
+#include "search/code_search.hpp"
+#include "search/code_tables.hpp"
+#include "search/count_order.hpp"
+#include "search/jaccard.hpp"
+#include "search/screen.hpp"
 #include "search/vector_scanner.hpp"
 #include "search/weight_probes.hpp"
 
@@ -20,18 +24,22 @@ constexpr size_t kMaxResults = 1'000'000'000;
 template <class Key>
 struct Shown {
   py::dtype type;
-  Key (*bits_of)(Key distance) = nullptr;  // Null where they are the same.
+  double (*value_of)(Key distance) = nullptr;  // Null where the key is shown, as int32.
 };
 
 template <class Key>
 class Results {
  public:
   Results(const RowIds& row_ids, const Shown<Key>& shown, std::vector<size_t> shape)
-      : distances(shown.type, shape), ids(shape), row_ids_(row_ids), bits_of_(shown.bits_of) {}
+      : distances(shown.type, shape), ids(shape), row_ids_(row_ids), value_of_(shown.value_of) {}
 
   void put(size_t at, std::span<const Ranked<Key>> hits) {
     for (const auto& hit : hits) {
-      distance_data_[at] = bits_of_ ? bits_of_(hit.distance) : hit.distance;
+      if (value_of_) {
+        static_cast<double*>(distance_data_)[at] = value_of_(hit.distance);
+      } else {
+        static_cast<int32_t*>(distance_data_)[at] = int32_t(hit.distance);
+      }
       id_data_[at++] = row_ids_.id_of(hit.row);
     }
   }
@@ -40,42 +48,46 @@ class Results {
   Ids ids;
 
  private:
-  Key* distance_data_ = static_cast<Key*>(distances.mutable_data());
+  void* distance_data_ = distances.mutable_data();
   int64_t* id_data_ = ids.mutable_data();
   const RowIds& row_ids_;
-  Key (*bits_of_)(Key);
+  double (*value_of_)(Key);
 };
 
 Shown<uint32_t> shown(CodeMetric metric) {
-  const bool is_float = metric == CodeMetric::kJaccard;
-  return {is_float ? py::dtype::of<float>() : py::dtype::of<int32_t>()};
+  if (metric == CodeMetric::kJaccard) return {py::dtype::of<double>(), jaccard_distance};
+  return {py::dtype::of<int32_t>()};
 }
 
 Shown<uint64_t> shown(VectorMetric metric) {
-  const auto root = [](uint64_t key) {
-    return std::bit_cast<uint64_t>(std::sqrt(distance_of(key)));
-  };
-  return {py::dtype::of<double>(),
-          metric == VectorMetric::kEuclidean ? +root : float_bits<uint64_t>};
-}
-
-// The greatest distance that is shown as at most `radius`.
-uint64_t key_within(double radius, VectorMetric metric) {
-  if (metric != VectorMetric::kEuclidean) return key_of(radius);
-  double square = std::min(radius * radius, DBL_MAX);
-  while (std::sqrt(square) > radius) square = std::nextafter(square, 0);
-  while (std::sqrt(std::nextafter(square, INFINITY)) <= radius)
-    square = std::nextafter(square, INFINITY);
-  return key_of(square);
+  const auto root = [](uint64_t key) { return std::sqrt(distance_of(key)); };
+  return {py::dtype::of<double>(), metric == VectorMetric::kEuclidean ? +root : distance_of};
 }
 
 CodeMetric code_metric(bool jaccard) {
   return jaccard ? CodeMetric::kJaccard : CodeMetric::kHamming;
 }
 
-VectorMetric vector_metric(const std::string& name) {
-  if (name == "euclidean") return VectorMetric::kEuclidean;
-  return name == "cosine" ? VectorMetric::kCosine : VectorMetric::kInnerProduct;
+// A third of the memory that the package may use, of which it allows each hit 48 bytes.
+size_t shortcut_bytes() {
+  static size_t bytes = 0;
+  if (!bytes)
+    bytes = 16 * py::module_::import("hashldl._base.limits").attr("max_hits")().cast<size_t>();
+  return bytes;
+}
+
+// array[start:start + count], in a third of the time: a query may take less than two slices do.
+py::object part_of(py::array& array, size_t start, size_t count) {
+  const auto& numpy = py::detail::npy_api::get();
+  Py_intptr_t shape = Py_intptr_t(count);
+  auto part = py::reinterpret_steal<py::object>(numpy.PyArray_NewFromDescr_(
+      numpy.PyArray_Type_, array.dtype().release().ptr(), 1, &shape, nullptr,
+      static_cast<char*>(array.mutable_data()) + start * array.itemsize(),
+      py::detail::npy_api::NPY_ARRAY_WRITEABLE_, nullptr));
+  if (!part || numpy.PyArray_SetBaseObject_(part.ptr(), array.inc_ref().ptr())) {
+    throw py::error_already_set();
+  }
+  return part;
 }
 
 // Returns the distances and ids that job(k, workers, deliver) finds, with k cut to the candidates.
@@ -93,21 +105,23 @@ py::tuple top_k(const Searchable& index, const Shown<Key>& shown, size_t n_queri
   return py::make_tuple(results.distances, results.ids);
 }
 
-// Returns a list of distances and a list of ids, with an array for each query.
-template <class Key>
-py::tuple within(const Searchable& index, const Shown<Key>& shown, const Scanner<Key>& scanner,
-                 const SelectionRule<Key>& rule, size_t most, size_t n_threads) {
+// Returns a list of distances and a list of ids, with an array for each query, from what
+// job(rule, workers, deliver) finds.
+template <class Key, class Job>
+py::tuple within(const Searchable& index, const Shown<Key>& shown, size_t n_queries,
+                 const SelectionRule<Key>& rule, size_t most, size_t n_threads, const Job& job) {
   require(rule.k > 0, "k must be positive");
   auto found = without_gil(n_threads, [&](Workers& workers) {
-    return collect(scanner, rule, std::min(most, kMaxResults), workers);
+    const auto run = [&](const auto& rule, const auto& deliver) { job(rule, workers, deliver); };
+    return collect(run, n_queries, index.rows.count, rule, std::min(most, kMaxResults));
   });
   size_t total = 0;
   for (const auto& hits : found) total += hits.size();
   Results<Key> results(index.contents->ids, shown, {total});
   py::list distances(found.size()), ids(found.size());
   // Queries that find nothing share one pair of arrays, which have no value to change.
-  const py::slice none(0, 0, 1);
-  const py::object no_distances = results.distances[none], no_ids = results.ids[none];
+  const py::object no_distances = part_of(results.distances, 0, 0),
+                   no_ids = part_of(results.ids, 0, 0);
   for (size_t query = 0, start = 0; query < found.size(); ++query) {
     const auto hits = std::move(found[query]);
     if (hits.empty()) {
@@ -115,8 +129,8 @@ py::tuple within(const Searchable& index, const Shown<Key>& shown, const Scanner
       continue;
     }
     results.put(start, hits);
-    const py::slice share(py::ssize_t(start), py::ssize_t(start + hits.size()), 1);
-    distances[query] = results.distances[share], ids[query] = results.ids[share];
+    distances[query] = part_of(results.distances, start, hits.size());
+    ids[query] = part_of(results.ids, start, hits.size());
     start += hits.size();
   }
   return py::make_tuple(distances, ids);
@@ -126,22 +140,32 @@ py::tuple nearest_codes(const Searchable& index, const Codes& codes, bool jaccar
                         size_t n_threads) {
   const BlockStore& store = codes_of(*index.contents, Arrangement::kBits);
   const CodeMetric metric = code_metric(jaccard);
-  const Probes probes =
-      code_probes(codes.data(), count_codes(store, codes), store.n_bits(), metric);
+  const size_t n_queries = count_codes(store, codes);
+  CodeSearch search(store, index.rows, codes.data(), n_queries, metric, shortcut_bytes());
   const auto job = [&](size_t k, Workers& workers, const auto& deliver) {
-    search(block_scanner(store, index.rows.mask.get(), probes), {k}, workers, deliver);
+    search.run({k}, workers, deliver);
   };
-  return top_k(index, shown(metric), probes.count, k, n_threads, job);
+  return top_k(index, shown(metric), n_queries, k, n_threads, job);
 }
 
 py::tuple codes_within(const Searchable& index, const Codes& codes, bool jaccard, double radius,
                        size_t k, size_t most, size_t n_threads) {
   const BlockStore& store = codes_of(*index.contents, Arrangement::kBits);
   const CodeMetric metric = code_metric(jaccard);
-  const Probes probes =
-      code_probes(codes.data(), count_codes(store, codes), store.n_bits(), metric);
-  return within(index, shown(metric), block_scanner(store, index.rows.mask.get(), probes),
-                {k, code_distance(radius, metric)}, most, n_threads);
+  const size_t n_queries = count_codes(store, codes);
+  CodeSearch search(store, index.rows, codes.data(), n_queries, metric, shortcut_bytes());
+  const auto job = [&](const auto& rule, Workers& workers, const auto& deliver) {
+    search.run(rule, workers, deliver);
+  };
+  return within(index, shown(metric), n_queries, {k, code_limit(radius, metric, store.n_bits())},
+                most, n_threads, job);
+}
+
+// How many rows the tables and the order by bit count hold, for tests and benchmarks.
+py::tuple shortcut_rows(const Searchable& index) {
+  const Shortcuts& all = codes_of(*index.contents, Arrangement::kBits).shortcuts();
+  const auto n_rows = [](const auto& slot) { return slot.built ? slot.built->n_rows() : 0; };
+  return py::make_tuple(n_rows(all.tables), n_rows(all.by_count));
 }
 
 VectorStore queries_for(const Contents& contents, const py::array& queries) {
@@ -168,8 +192,11 @@ py::tuple vectors_within(const Searchable& index, const py::array& queries,
                          size_t n_threads) {
   const VectorStore rows = queries_for(*index.contents, queries);
   const VectorQueries exact(*index.contents->vectors, rows, vector_metric(metric));
-  return within(index, shown(exact.metric), exact.scanner(index.rows.mask.get(), index.rows.count),
-                {k, key_within(radius, exact.metric)}, most, n_threads);
+  const auto job = [&](const auto& rule, Workers& workers, const auto& deliver) {
+    search(exact.scanner(index.rows.mask.get(), index.rows.count), rule, workers, deliver);
+  };
+  const uint64_t limit = key_of(measure_within(radius, exact.metric));
+  return within(index, shown(exact.metric), rows.n_rows(), {k, limit}, most, n_threads, job);
 }
 
 // Also returns each query's cost, as a share of an exact search's.
@@ -240,6 +267,7 @@ py::tuple best_reranked(const Searchable& index, const Weighted& weighted, const
 void bind_search(py::module_& module) {
   module.def("nearest_codes", nearest_codes);
   module.def("codes_within", codes_within);
+  module.def("shortcut_rows", shortcut_rows);
   module.def("nearest_vectors", nearest_vectors);
   module.def("vectors_within", vectors_within);
   module.def("nearest_in_cells", nearest_in_cells);

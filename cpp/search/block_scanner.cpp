@@ -11,13 +11,6 @@ constexpr double kNanosecondsPerHit = 20, kNanosecondsPerKthBlock = 20;
 // Fetching a block from memory costs as much as a few queries do.
 constexpr double kQueriesPerFetch = 3;
 
-void advance(BlockRun& run, size_t n_blocks) {
-  run.blocks += n_blocks * run.block_words;
-  run.n_blocks -= n_blocks;
-  run.first_row += uint32_t(n_blocks * kBlockRows);
-  if (run.mask) run.mask += n_blocks * kPlaneWords;
-}
-
 void scan_run(BlockRun run, const uint32_t* rows, Probe& probe, Selection<uint32_t>& selection) {
   Hit hits[kSinkHits + kBlockRows];
   while (run.n_blocks) {

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <bit>
 
+#include "search/jaccard.hpp"
+
 namespace hashldl {
 namespace {
 
@@ -67,21 +69,13 @@ class JaccardProbe final : public CodeProbe {
   }
 
  private:
-  // Finds the largest possible distance p / r within the limit, by descending the Stern-Brocot
-  // tree.
   void set_limit(uint32_t limit) {
     limit_ = limit;
-    const auto within = [&](uint32_t p, uint32_t r) {
-      return std::bit_cast<uint32_t>(float(p) / float(r)) <= limit;
-    };
-    uint32_t p = within(1, 1), r = 1;
-    for (uint32_t above_p = 1, above_r = 1; p < r && r + above_r <= query_.n_bits;) {
-      if (within(p + above_p, r + above_r)) {
-        p += above_p, r += above_r;
-      } else {
-        above_p += p, above_r += r;
-      }
-    }
+    const auto [p, r] = greatest_fraction(query_.n_bits, [&](Fraction distance) {
+      // As jaccard_key() <= limit, without dividing.
+      const uint64_t scaled = uint64_t{distance.numerator} << 32;
+      return limit >= kDisjointKey || scaled < (limit + uint64_t{1}) * distance.denominator;
+    });
     query_.max_jaccard_numerator = p;
     query_.max_jaccard_denominator = r;
     // The union has at most n_ones + h bits, which bounds the Hamming distance h.
@@ -93,9 +87,14 @@ class JaccardProbe final : public CodeProbe {
 
 }  // namespace
 
-uint32_t code_distance(double distance, CodeMetric metric) {
-  if (metric == CodeMetric::kHamming) return uint32_t(std::min(distance, double(kMaxBits)));
-  return std::bit_cast<uint32_t>(float(std::min(distance, 1.0)) + 0.0f);
+uint32_t code_limit(double radius, CodeMetric metric, size_t n_bits) {
+  if (metric == CodeMetric::kJaccard) return jaccard_limit(radius, n_bits);
+  return uint32_t(std::min(radius, double(n_bits)));
+}
+
+double block_nanoseconds(size_t n_bits, CodeMetric metric) {
+  const double per_bit = simd_level() == SimdLevel::kAvx512 ? 0.12 : 0.45;
+  return per_bit * double(n_bits + (metric == CodeMetric::kJaccard ? 600 : 24));
 }
 
 Probes code_probes(const uint64_t* codes, size_t n_codes, size_t n_bits, CodeMetric metric) {
@@ -104,9 +103,7 @@ Probes code_probes(const uint64_t* codes, size_t n_codes, size_t n_bits, CodeMet
     if (metric == CodeMetric::kJaccard) return std::make_unique<JaccardProbe>(code, n_bits);
     return std::make_unique<HammingProbe>(code, n_bits);
   };
-  const double per_bit = simd_level() == SimdLevel::kAvx512 ? 0.12 : 0.45;
-  return {n_codes, prepare, per_bit * double(n_bits + (metric == CodeMetric::kJaccard ? 600 : 24)),
-          metric == CodeMetric::kHamming};
+  return {n_codes, prepare, block_nanoseconds(n_bits, metric), metric == CodeMetric::kHamming};
 }
 
 }  // namespace hashldl

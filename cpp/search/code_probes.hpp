@@ -11,7 +11,10 @@ enum class CodeMetric { kHamming, kJaccard };
 // `codes` must outlive the result. Padding bits are ignored.
 Probes code_probes(const uint64_t* codes, size_t n_codes, size_t n_bits, CodeMetric metric);
 
-// A distance as the probes report it.
-uint32_t code_distance(double distance, CodeMetric metric);
+// About what one probe spends on one block.
+double block_nanoseconds(size_t n_bits, CodeMetric metric);
+
+// The greatest distance, as the probes report it, that is within a radius.
+uint32_t code_limit(double radius, CodeMetric metric, size_t n_bits);
 
 }  // namespace hashldl

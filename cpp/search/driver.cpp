@@ -126,16 +126,16 @@ void search(const Scanner<Key>& scanner, const SelectionRule<Key>& rule,
 }
 
 template <class Key>
-std::vector<std::vector<Ranked<Key>>> collect(const Scanner<Key>& scanner, SelectionRule<Key> rule,
-                                              size_t max_results, Workers& workers) {
+std::vector<std::vector<Ranked<Key>>> collect(const std::type_identity_t<Search<Key>>& search,
+                                              size_t n_queries, size_t n_rows,
+                                              SelectionRule<Key> rule, size_t max_results) {
   const auto attempt = [&](Tally* tally) {
     rule.tally = tally;
-    std::vector<std::vector<Ranked<Key>>> found(scanner.n_queries);
-    search(scanner, rule, workers,
-           [&](size_t query, auto&& hits) { found[query] = std::move(hits); });
+    std::vector<std::vector<Ranked<Key>>> found(n_queries);
+    search(rule, [&](size_t query, auto&& hits) { found[query] = std::move(hits); });
     return found;
   };
-  if (std::min(rule.k, scanner.n_rows) * scanner.n_queries > max_results) {
+  if (std::min(rule.k, n_rows) * n_queries > max_results) {
     try {
       Tally few{std::min(max_results, kUncountedResults)};
       return attempt(&few);
@@ -147,11 +147,11 @@ std::vector<std::vector<Ranked<Key>>> collect(const Scanner<Key>& scanner, Selec
   return attempt(nullptr);
 }
 
-#define HASHLDL_INSTANTIATE(Key)                                                                  \
-  template void search(const Scanner<Key>&, const SelectionRule<Key>&, std::span<const size_t>,   \
-                       Workers&, const Deliver<Key>&);                                            \
-  template std::vector<std::vector<Ranked<Key>>> collect(const Scanner<Key>&, SelectionRule<Key>, \
-                                                         size_t, Workers&);
+#define HASHLDL_INSTANTIATE(Key)                                                                \
+  template void search(const Scanner<Key>&, const SelectionRule<Key>&, std::span<const size_t>, \
+                       Workers&, const Deliver<Key>&);                                          \
+  template std::vector<std::vector<Ranked<Key>>> collect(const Search<Key>&, size_t, size_t,    \
+                                                         SelectionRule<Key>, size_t);
 HASHLDL_INSTANTIATE(uint32_t)
 HASHLDL_INSTANTIATE(uint64_t)
 

@@ -62,10 +62,25 @@ void search(const Scanner<Key>& scanner, const SelectionRule<Key>& rule, Workers
   search(scanner, rule, queries, workers, deliver);
 }
 
+// Any search: it delivers what the rule selects for each query.
+template <class Key>
+using Search = std::function<void(const SelectionRule<Key>&, const Deliver<Key>&)>;
+
 // Returns each query's rows under a rule whose radius gives no size in advance. Past
 // `max_results` in all, it throws std::length_error without having held them.
 template <class Key>
-std::vector<std::vector<Ranked<Key>>> collect(const Scanner<Key>& scanner, SelectionRule<Key> rule,
-                                              size_t max_results, Workers& workers);
+std::vector<std::vector<Ranked<Key>>> collect(const std::type_identity_t<Search<Key>>& search,
+                                              size_t n_queries, size_t n_rows,
+                                              SelectionRule<Key> rule, size_t max_results);
+
+template <class Key>
+std::vector<std::vector<Ranked<Key>>> collect(const Scanner<Key>& scanner,
+                                              const SelectionRule<Key>& rule, size_t max_results,
+                                              Workers& workers) {
+  const Search<Key> scan = [&](const SelectionRule<Key>& tallied, const Deliver<Key>& deliver) {
+    search(scanner, tallied, workers, deliver);
+  };
+  return collect(scan, scanner.n_queries, scanner.n_rows, rule, max_results);
+}
 
 }  // namespace hashldl

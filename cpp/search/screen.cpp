@@ -1,5 +1,6 @@
 #include "search/screen.hpp"
 
+#include <cfloat>
 #include <cmath>
 #include <limits>
 
@@ -39,6 +40,15 @@ Frame::Frame(const VectorStore& base, VectorMetric metric)
   if (const double reach = median_of({reaches, count}); reach > 0) {
     unit = std::clamp(reach, 1e-140, 1e140);
   }
+}
+
+double measure_within(double radius, VectorMetric metric) {
+  if (metric != VectorMetric::kEuclidean) return radius;
+  double square = std::min(radius * radius, DBL_MAX);
+  while (std::sqrt(square) > radius) square = std::nextafter(square, 0);
+  while (std::sqrt(std::nextafter(square, INFINITY)) <= radius)
+    square = std::nextafter(square, INFINITY);
+  return square;
 }
 
 // A row's bound is at most |x|² - 2 q·x, or -2 q·x, or -2 cos(q, x), in the frame's units.

@@ -21,6 +21,9 @@ struct Frame {
   double unit = 1;
 };
 
+// The greatest value of a Measure that is shown as at most `radius`.
+double measure_within(double radius, VectorMetric metric);
+
 class Screen {
  public:
   Screen(const Frame& frame, const double* queries, size_t n_queries);

@@ -21,6 +21,13 @@ inline size_t blocks_per_tile(size_t block_words, size_t tile_bytes = 36 << 10) 
   return std::max<size_t>(1, tile_bytes / (block_words * sizeof(uint64_t)));
 }
 
+inline void advance(BlockRun& run, size_t n_blocks) {
+  run.blocks += n_blocks * run.block_words;
+  run.n_blocks -= n_blocks;
+  run.first_row += uint32_t(n_blocks * kBlockRows);
+  if (run.mask) run.mask += n_blocks * kPlaneWords;
+}
+
 // Visits blocks `begin` to `end` in order. `nanoseconds_per_block` is the cost of a visit.
 void for_each_tile(const BlockStore& store, const uint64_t* mask, size_t begin, size_t end,
                    size_t n_queries, double nanoseconds_per_block,

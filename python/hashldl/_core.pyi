@@ -1,4 +1,4 @@
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from hashldl._base.types import Array, Codes
@@ -141,7 +141,25 @@ def best_reranked(
     n_threads: int,
     /,
 ) -> tuple[Array, Array]: ...
+def shortcut_rows(index: Searchable, /) -> tuple[int, int]: ...
 def numbered(index: Searchable, /) -> tuple[Searchable, Contents, Array]: ...
+
+class Duplicates:
+    def __init__(
+        self,
+        index: Searchable,
+        metric: str,
+        radius: float,
+        sketches: tuple[Array, float] | None,
+        listing: tuple[Array, Array, Array] | None,
+        /,
+    ) -> None: ...
+    def pairs(
+        self, most: int, n_threads: int, progress: Callable[[float], object] | None, /
+    ) -> tuple[Array, Array, Array]: ...
+    def groups(
+        self, method: str, n_threads: int, progress: Callable[[float], object] | None, /
+    ) -> tuple[Array, Array, Array]: ...
 
 class Groups:
     group_of_row: Array

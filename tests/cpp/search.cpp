@@ -3,6 +3,7 @@
 #include <mutex>
 #include <numeric>
 
+#include "kernels/codes/jaccard.hpp"
 #include "search/averaging.hpp"
 #include "search/code_probes.hpp"
 #include "support.hpp"
@@ -17,7 +18,7 @@ uint32_t distance(const uint64_t* a, const uint64_t* b, size_t n_bits, CodeMetri
     either += std::popcount((a[w] | b[w]) & low_bits(n_bits - 64 * w));
   }
   if (metric == CodeMetric::kHamming) return differing;
-  return std::bit_cast<uint32_t>(float(differing) / float(std::max(either, 1u)));
+  return jaccard_key(differing, either);
 }
 
 std::vector<Hit> brute_force(const uint64_t* base, size_t n_rows, const uint64_t* query,

@@ -14,7 +14,10 @@ def distances(queries, base, metric="hamming"):
     either = queries.sum(axis=1)[:, None] + base.sum(axis=1) - shared
     if metric == "hamming":
         return (either - shared).astype(np.int32)
-    return (either - shared).astype(np.float32) / np.maximum(either, 1).astype(np.float32)
+    # Of the floats next to the fraction, one that agrees with the similarity as a float.
+    similarity = np.where(either > 0, shared / np.maximum(either, 1), 1)
+    distance = np.minimum((either - shared) / np.maximum(either, 1), 1 - similarity)
+    return np.where(1 - distance < similarity, np.nextafter(distance, 0), distance)
 
 
 def top_k(matrix, k):

@@ -1,6 +1,7 @@
 #include "kernels/codes/distances.hpp"
 
 #include "kernels/codes/adders.hpp"
+#include "kernels/codes/jaccard.hpp"
 
 namespace hashldl::HASHLDL_LEVEL {
 namespace {
@@ -30,6 +31,10 @@ HASHLDL_INLINE void sum_planes(const CodeQuery& query, const uint64_t* planes,
 
 template <int Width>
 void report_hamming(const CodeQuery& query, const Candidates<Width>& found, HitSink& sink) {
+  if (!sink.hits) {
+    sink.count += count_lanes(found.rows);
+    return;
+  }
   const Spilled<Width> excess(found.excess);
   Hit* next = sink.hits + sink.count;
   for_each_lane(smallest(found.excess, found.rows, sink.k), [&](unsigned word, unsigned bit) {
@@ -49,15 +54,17 @@ void report_jaccard(const CodeQuery& query, const Candidates<Width>& found, HitS
   add_multiple(total, zero_digits, p);
   const Above<2 * Width + 2> too_far(p * (query.n_bits + query.n_ones) -
                                      (2 * r - p) * query.origin);
+  const Lanes within = found.rows & ~too_far(total);
+  if (!sink.hits) {
+    sink.count += count_lanes(within);
+    return;
+  }
 
   const Spilled<Width> excess(found.excess), zeros(zero_digits);
-  for_each_lane(found.rows & ~too_far(total), [&](unsigned word, unsigned bit) {
+  for_each_lane(within, [&](unsigned word, unsigned bit) {
     const uint32_t differing = query.origin + excess.at(word, bit);
     const uint32_t either = (query.n_bits - zeros.at(word, bit) + query.n_ones + differing) / 2;
-    const float distance = either ? float(differing) / float(either) : 0.0f;
-    Hit& hit = sink.hits[sink.count++];
-    std::memcpy(&hit.distance, &distance, sizeof distance);
-    hit.row = found.first_row + 64 * word + bit;
+    sink.hits[sink.count++] = {jaccard_key(differing, either), found.first_row + 64 * word + bit};
   });
 }
 

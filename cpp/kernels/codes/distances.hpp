@@ -39,7 +39,8 @@ struct SampledBlock {
 };
 
 struct CodeKernels {
-  // These return the number of blocks done. A Jaccard distance is the bit pattern of its float.
+  // These return the number of blocks done. A Jaccard distance is a jaccard_key(). A sink
+  // without `hits` only counts.
   size_t (*hamming)(const CodeQuery&, const BlockRun&, HitSink&);
   size_t (*jaccard)(const CodeQuery&, const BlockRun&, HitSink&);
   // Returns the k-th least Hamming distance in the blocks, or UINT32_MAX if they have too few rows.
