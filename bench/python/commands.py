@@ -100,6 +100,66 @@ def startup():
     )
 
 
+_FAISS_SCRIPT = """
+import faiss, numpy as np
+distances, ids = faiss.{read}('index.faiss').search(np.load('queries.npy'){view}, 10)
+columns = [*np.indices(ids.shape).reshape(2, -1), ids.ravel(), distances.ravel()]
+np.savetxt('script.csv', np.column_stack(columns), '%.9g', ',')
+"""
+
+
+def _save_for_vectors(random, n_rows):
+    import faiss
+
+    import hashldl
+
+    X = random.standard_normal((n_rows, N_FEATURES), np.float32)
+    ours, theirs = hashldl.VectorIndex(random_state=0), faiss.IndexFlatL2(N_FEATURES)
+    ours.add(X)
+    theirs.add(X)
+    faiss.write_index(theirs, "index.faiss")
+    return ours, X, _FAISS_SCRIPT.format(read="read_index", view="")
+
+
+def _save_for_codes(random, n_rows):
+    import faiss
+
+    import hashldl
+
+    X = random.integers(2**64, size=(n_rows, 4), dtype=np.uint64)
+    ours, theirs = hashldl.HammingIndex(256), faiss.IndexBinaryFlat(256)
+    ours.add(X)
+    theirs.add(X.view(np.uint8))
+    faiss.write_index_binary(theirs, "index.faiss")
+    return ours, X, _FAISS_SCRIPT.format(read="read_index_binary", view=".view(np.uint8)")
+
+
+def short_search():
+    n_rows = N_ROWS // 10
+
+    def rows():
+        for save in (_save_for_vectors, _save_for_codes):
+            index, X, script = save(np.random.default_rng(0), n_rows)
+            index.save("index.hldl")
+            np.save("queries.npy", X[:10])
+            search = ["search", "index.hldl", "queries.npy", "-o", "command.csv"]
+            (ours, theirs, info), _ = race(
+                partial(python, "-m", "hashldl", *search),
+                partial(python, "-c", script),
+                partial(python, "-m", "hashldl", "info", "index.hldl"),
+                repeats=10,
+            )
+            figures = (f"{x:.2f}" for x in (info, ours, theirs, ours / theirs))
+            yield type(index).__name__, *figures, verdict(ours <= 1.5 * theirs)
+
+    with tempfile.TemporaryDirectory() as folder, chdir(folder):
+        print_table(
+            f"Ten queries on a saved index of {n_rows:,} rows, so that start-up is what counts",
+            ["index", "info (s)", "search (s)", "Faiss script (s)", "ratio", "at most 1.5"],
+            rows(),
+        )
+
+
 def overhead():
     def rows():
         for command, call in CALLS.items():
@@ -213,4 +273,4 @@ def sparse():
 
 
 if __name__ == "__main__":
-    main(__doc__, startup, overhead, streaming, sparse)
+    main(__doc__, startup, short_search, overhead, streaming, sparse)

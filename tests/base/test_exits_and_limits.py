@@ -151,7 +151,7 @@ def test_blas_has_its_threads_back_after_overlaps_and_forks():
 
 def test_a_list_of_thread_counts_gives_its_first(monkeypatch):
     monkeypatch.setenv("OMP_NUM_THREADS", "1,1")
-    monkeypatch.setattr("joblib.cpu_count", lambda: 8)
+    monkeypatch.setattr(threads, "container_cores", lambda: 8)
     assert threads._cpu_quota.__wrapped__() == 1
 
 
@@ -170,6 +170,24 @@ def test_a_containers_memory_is_the_limit(tmp_path, groups, files):
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text)
     assert limits.container_memory(tmp_path) == 4096
+
+
+@pytest.mark.parametrize(
+    ("groups", "files", "cores"),
+    [
+        ("0::/", {"cpu.max": "max 100000"}, 64),
+        ("0::/pod/box", {"pod/cpu.max": "250000 100000\n", "pod/box/cpu.max": "max 100000"}, 3),
+        ("5:cpu:/docker/1f", {"cpu/cpu.cfs_quota_us": "50", "cpu/cpu.cfs_period_us": "100"}, 1),
+        ("5:cpu:/", {"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "100"}, 64),
+    ],
+)
+def test_a_containers_quota_limits_the_cores(tmp_path, monkeypatch, groups, files, cores):
+    monkeypatch.setattr(os, "cpu_count", lambda: 64)
+    files = {f"sys/fs/cgroup/{name}": text for name, text in files.items()}
+    for name, text in (files | {"proc/self/cgroup": groups}).items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text)
+    assert limits.container_cores(tmp_path) == cores
 
 
 @pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs a full device")

@@ -37,30 +37,6 @@ def folder(tmp_path, monkeypatch):
     return tmp_path
 
 
-@pytest.fixture
-def run(capsys):
-    def run(*arguments):
-        status = cli.run(arguments)
-        out, err = capsys.readouterr()
-        assert (status, err) == (0, "")
-        return out
-
-    return run
-
-
-@pytest.fixture
-def refused(capsys):
-    def refused(*arguments):
-        status = cli.run(arguments)
-        lines = capsys.readouterr().err.splitlines()
-        assert status != 0
-        assert len(lines) == 1
-        assert lines[0].startswith("error: ")
-        return lines[0]
-
-    return refused
-
-
 def table(text):
     return pyarrow.csv.read_csv(io.BytesIO(text.encode())).to_pandas()
 
@@ -153,7 +129,7 @@ def test_a_late_fault_names_its_row_and_leaves_the_old_output(run, refused, fold
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ("trian", "No such command"),
+        ("trian", "no command 'trian'"),
         ("train data.csv", "--output"),
         ("train absent.csv -o m.hldl", "absent.csv does not exist"),
         ("train data.csv -o m.hldl", "--labels"),
@@ -356,8 +332,32 @@ def test_info_verifies_the_checksum(run, refused, folder):
 
 def test_help_has_examples_and_every_method(run):
     assert METHOD_NAMES.split(", ") == list(evaluation.METHODS)
-    for command in ("evaluate", "train", "predict", "index", "search", "info"):
-        assert f"\n    hashldl {command} " in run(command, "--help")
+    for command in cli._COMMANDS:
+        assert f"\n  hashldl {command} " in run(command, "--help")
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "frobnicate",
+        "index X.npy",
+        "search a",
+        "info a b",
+        "info a --jso",
+        "search a b -k x",
+        "info a --id",
+    ],
+)
+def test_misuse_has_its_own_status(line, capsys):
+    assert cli.run(line.split()) == 2
+    assert capsys.readouterr().err.endswith("(see --help)\n")
+
+
+def test_options_go_anywhere_and_values_may_start_with_a_dash(run, folder):
+    (folder / "X.npy").rename("-X.npy")
+    run("index", "--metric=inner_product", "-o", "-i.hldl", "--", "-X.npy")
+    hits = run("search", "./-i.hldl", "--radius", "-1e-3", "./-X.npy", "-k2", "-j", "-1")
+    assert len(table(hits)) == 2 * len(X)
 
 
 def test_help_imports_no_numpy():

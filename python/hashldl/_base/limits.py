@@ -3,7 +3,7 @@
 import math
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cache
 from pathlib import Path
 
@@ -26,18 +26,31 @@ def check_count(count: int, limit: int, what: str, owner: object) -> None:
         raise ValueError(f"{owner} has {count:,} {what}, but the limit is {limit:,}")
 
 
-def container_memory(root: Path = Path("/")) -> int:
-    """Return the least limit of this process's control groups and of those above them."""
-    limits = [MAX_ARRAY_BYTES]
+def _control_groups(root: Path, controller: str) -> Iterator[Path]:
+    """Yield the folders of this process's control groups, and of those above them."""
     for line in _text_of(root / "proc/self/cgroup").splitlines():
         _, controllers, group = line.split(":", 2)
-        if controllers and "memory" not in controllers.split(","):
-            continue
         # Version 2 names no controller. In a container, only the topmost folder may be there.
-        name = "memory.limit_in_bytes" if controllers else "memory.max"
-        for folder in (own := Path(group.lstrip("/")), *own.parents):
-            limit = _text_of(root / "sys/fs/cgroup" / controllers / folder / name).strip()
-            limits += [int(limit)] if limit.isdecimal() else []
+        if not controllers or controller in controllers.split(","):
+            for folder in (own := Path(group.lstrip("/")), *own.parents):
+                yield root / "sys/fs/cgroup" / controllers / folder
+
+
+def container_memory(root: Path = Path("/")) -> int:
+    """Return the least limit that the control groups set."""
+    names = "memory.max", "memory.limit_in_bytes"
+    folders = _control_groups(root, "memory")
+    limits = (_text_of(folder / name).strip() for folder in folders for name in names)
+    return min([MAX_ARRAY_BYTES, *(int(limit) for limit in limits if limit.isdecimal())])
+
+
+def container_cores(root: Path = Path("/")) -> int:
+    """Return the machine's cores, or as many as the control groups give this process time for."""
+    names, limits = ("cpu.max", "cpu.cfs_quota_us", "cpu.cfs_period_us"), [os.cpu_count() or 1]
+    for folder in _control_groups(root, "cpu"):
+        match " ".join(_text_of(folder / name) for name in names).split():
+            case [quota, period] if quota.isdecimal():
+                limits.append(math.ceil(int(quota) / int(period)))
     return min(limits)
 
 

@@ -13,6 +13,7 @@ from queue import SimpleQueue
 from typing import Any, TypeVar
 
 from hashldl import _core
+from hashldl._base.limits import container_cores
 from hashldl._base.validation import check_integer
 
 Item = TypeVar("Item")
@@ -23,11 +24,9 @@ _WAKE_SECONDS = 0.1  # On Windows, Ctrl-C does not end a wait.
 
 @cache
 def _cpu_quota() -> int:
-    import joblib
-
     # Process pools such as joblib's and Dask's share out the cores through this variable.
     shared_out = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
-    cores: int = joblib.cpu_count()
+    cores = container_cores()
     return min(cores, int(shared_out) or cores) if shared_out.isdecimal() else cores
 
 

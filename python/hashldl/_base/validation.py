@@ -56,6 +56,12 @@ def check_number(name: str, value: Any, *, allow_zero: bool = False) -> float:
     return number
 
 
+def check_recall(recall: float) -> float:
+    if check_number("recall", recall) > 1:
+        raise ValueError(f"recall must be at most 1, not {recall}")
+    return float(recall)
+
+
 def check_choice(name: str, value: Any, choices: Collection[str]) -> str:
     if not isinstance(value, str) or value not in choices:
         raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")

@@ -230,7 +230,7 @@ class Unbuilt:
         vars(self).update(parameters | fitted)
 
     def get_params(self, deep: bool) -> dict[str, Any]:
-        return dict(self._parameters)
+        return dict(sorted(self._parameters.items()))
 
     @cached_property
     def estimator(self) -> Any:
@@ -296,9 +296,7 @@ class OneOf:
 
 
 class UnbuiltModel(OneOf):
-    """One of several models, which is read as `Unbuilt`, and may be written as that again."""
-
-    records: Mapping[str, Model]
+    """Like `OneOf`, but a model is read as `Unbuilt`, and may be written as that again."""
 
     def write(self, value: Any, scope: Scope, at: str) -> Any:
         if not isinstance(value, Unbuilt):
@@ -307,4 +305,6 @@ class UnbuiltModel(OneOf):
 
     def read(self, node: Any, scope: Scope, at: str) -> Any:
         key, fields = self.untagged(node, at)
-        return self.records[key].read_unbuilt(fields, scope, at)
+        record = self.records[key]
+        read = record.read_unbuilt if isinstance(record, Model) else record.read
+        return read(fields, scope, at or key)

@@ -8,7 +8,7 @@ from typing import Any, Self
 from hashldl._base.types import Array, PathLike
 from hashldl._saving import annotations, container
 from hashldl._saving.declarations import PUBLIC
-from hashldl._saving.kinds import Scope, require
+from hashldl._saving.kinds import OneOf, Scope, UnbuiltModel, require
 from hashldl._saving.migrations import migrate
 
 
@@ -51,12 +51,12 @@ class Saveable:
         container.write(path, description, scope.arrays)
 
 
-def _rebuild(description: Any, arrays: dict[str, Array]) -> Any:
+def _rebuild(description: Any, arrays: dict[str, Array], kind: OneOf = PUBLIC) -> Any:
     scope, fields = Scope(dict(arrays)), dict(description)
     notes = annotations.read(fields.pop("annotations", None), scope)
     require(isinstance(notes, dict), "its annotations must be a dict")
     require(fields.get("fitted", True), "it is not fitted")
-    loaded = PUBLIC.read(fields, scope, "")
+    loaded = kind.read(fields, scope, "")
     require(not scope.arrays, f"no field uses the arrays {list(scope.arrays)}")
     if notes:
         loaded.annotations = notes
@@ -80,8 +80,17 @@ def load(path: PathLike, mmap: bool = False, *, verify: bool = False) -> Any:
     ValueError
         If the file is damaged, cut short, not a hashldl file, or from a newer release.
     """
-    version, description, arrays = container.read(path, mapped=mmap, verify=verify)
+    return _load(path, mmap, verify, PUBLIC)
+
+
+def load_to_describe(path: PathLike) -> Any:
+    """Check a whole file, but leave an estimator `Unbuilt`, which spares importing scikit-learn."""
+    return _load(path, True, True, UnbuiltModel(PUBLIC.tag, PUBLIC.records))
+
+
+def _load(path: PathLike, mapped: bool, verify: bool, kind: OneOf) -> Any:
+    version, description, arrays = container.read(path, mapped=mapped, verify=verify)
     try:
-        return _rebuild(*migrate(version, description, arrays))
+        return _rebuild(*migrate(version, description, arrays), kind)
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
         raise container.FileFormatError(f"{path} holds an invalid object: {error}") from error

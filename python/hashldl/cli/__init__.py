@@ -4,66 +4,61 @@ import os
 import signal
 import sys
 from collections.abc import Sequence
-from typing import Annotated
-
-import typer
 
 import hashldl
-from hashldl.cli import audit, evaluate, index, info, predict, search, train
-from hashldl.cli.options import with_option_groups
+from hashldl.cli import audit, change, dedupe, evaluate, index, info, predict, search, train
+from hashldl.cli.arguments import Command, UsageError, call
 from hashldl.cli.spelling import with_flags
 
-_INTERRUPTED = 128 + signal.SIGINT
+_INTERRUPTED, _MISUSED = 128 + signal.SIGINT, 2
+_COMMANDS: dict[str, Command] = {
+    "evaluate": evaluate.evaluate,
+    "train": train.train,
+    "predict": predict.predict,
+    "audit": audit.audit,
+    "index": index.index,
+    "search": search.search,
+    "add": change.add,
+    "remove": change.remove,
+    "dedupe": dedupe.dedupe,
+    "info": info.info,
+}
+_HELP = """usage: hashldl COMMAND [OPTIONS] [ARGUMENTS]
+
+Predict label distributions, search vectors and remove duplicates, with binary codes.
+
+Examples:
+  hashldl evaluate digits
+  hashldl train ratings.csv --labels 'joy:fear' --normalize -o model.hldl
+  hashldl predict model.hldl new.csv -o predictions.csv
+  hashldl index embeddings.npy -o items.hldl
+  hashldl search items.hldl queries.npy -k 10
+  hashldl dedupe photos.csv --radius 6 -o groups.csv
+
+Options:
+  --version   Show the version and exit.
+  -h, --help  Show this message, or after a command its own, and exit.
+
+Commands:"""
 
 
-def _print_version(wanted: bool) -> None:
-    if wanted:
+def _dispatch(first: str = "--help", *rest: str) -> None:
+    if first in _COMMANDS:
+        call(_COMMANDS[first], rest)
+    elif first == "--version":
         print(f"hashldl {hashldl.__version__} ({hashldl.simd_level()})")
-        raise typer.Exit
-
-
-def _hashldl(
-    version: Annotated[
-        bool, typer.Option("--version", callback=_print_version, help="Show the version and exit.")
-    ] = False,
-) -> None:
-    """Predict label distributions, and search vectors, with learned binary codes.
-
-    \b
-    Examples:
-      hashldl evaluate digits
-      hashldl train ratings.csv --labels 'joy:fear' --normalize -o model.hldl
-      hashldl predict model.hldl new.csv -o predictions.csv
-      hashldl index embeddings.npy -o items.hldl
-      hashldl search items.hldl queries.npy -k 10
-    """
-
-
-def _application() -> typer.Typer:
-    application = typer.Typer(
-        callback=_hashldl,
-        add_completion=False,
-        rich_markup_mode=None,
-        pretty_exceptions_enable=False,
-        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
-    )
-    commands = (
-        evaluate.evaluate,
-        train.train,
-        predict.predict,
-        audit.audit,
-        index.index,
-        search.search,
-        info.info,
-    )
-    for command in commands:
-        application.command()(with_option_groups(command))
-    return application
+    elif first in ("-h", "--help"):
+        print(_HELP)
+        for name, command in _COMMANDS.items():
+            summary, _, _ = (command.__doc__ or "").partition("\n")
+            print(f"  {name:<10}{summary}")
+    else:
+        raise UsageError(f"there is no command {first!r}; there are: {', '.join(_COMMANDS)}")
 
 
 def _explain(error: Exception) -> str:
-    if hasattr(error, "format_message"):
-        return f"{error.format_message()} (see --help)"
+    if isinstance(error, UsageError):
+        return f"{error} (see --help)"
     if isinstance(error, OSError) and error.strerror:
         return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
     if isinstance(error, MemoryError):
@@ -75,20 +70,13 @@ def _explain(error: Exception) -> str:
 
 def run(arguments: Sequence[str]) -> int:
     """Run one command and return its exit status. An error is one line on standard error."""
-    command = typer.main.get_command(_application())
     try:
-        # On Windows, patterns such as label_* must not be taken for file names.
-        status = command.main(
-            list(arguments) or ["--help"],
-            "hashldl",
-            standalone_mode=False,
-            windows_expand_args=False,
-        )
+        _dispatch(*arguments)
         sys.stdout.flush()  # A full disk must be this command's error, not the interpreter's.
-        return status or 0
+        return 0
     except BrokenPipeError:  # The reader, such as `head`, has had enough.
         return 1
-    except (KeyboardInterrupt, typer.Abort):
+    except KeyboardInterrupt:
         return _INTERRUPTED
     except Exception as error:
         if os.environ.get("HASHLDL_TRACEBACK"):
@@ -96,7 +84,7 @@ def run(arguments: Sequence[str]) -> int:
         message = " ".join(_explain(error).split())
         # Text from a file must not reach the terminal as control codes.
         print("error:", "".join(filter(str.isprintable, message)), file=sys.stderr)
-        return getattr(error, "exit_code", 1)
+        return _MISUSED if isinstance(error, UsageError) else 1
 
 
 def main() -> int:

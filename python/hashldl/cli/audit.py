@@ -3,8 +3,7 @@
 import sys
 from typing import Annotated
 
-from typer import Argument, Option
-
+from hashldl.cli.arguments import Argument, Option
 from hashldl.cli.console import check_output, print_facts, print_roles, progress, rows_of
 from hashldl.cli.options import (
     FileOptions,
@@ -36,7 +35,6 @@ def audit(
     A row's score is the KL divergence of its labels from a prediction made without it, its copies
     and its group. Rows are numbered from 0.
 
-    \b
     Examples:
       hashldl audit digits --top 10
       hashldl audit ratings.csv --labels 'joy:fear' --normalize -o suspects.csv
@@ -44,8 +42,9 @@ def audit(
     import pyarrow as pa
 
     from hashldl import evaluation
+    from hashldl._base.arrow import as_column
     from hashldl._base.validation import check_integer
-    from hashldl.cli.writers import as_column, row_writer
+    from hashldl.cli.writers import row_writer
 
     method_options.check([method_for(method)])
     if top is not None:

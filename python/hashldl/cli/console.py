@@ -18,12 +18,9 @@ def shows_progress() -> bool:
 
 
 @contextmanager
-def progress(
-    description: str, total: int | None = None, *, show: bool = True
-) -> Iterator[Callable[[int], None]]:
-    """Show a bar on a terminal's standard error, and yield a function that adds rows to it."""
+def _bar(description: str, total: int | None, show: bool) -> Iterator[Callable[[float, str], None]]:
     if not (show and shows_progress()):
-        yield lambda _: None
+        yield lambda done, text: None
         return
     from rich.console import Console
     from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
@@ -34,12 +31,30 @@ def progress(
         *columns, TimeElapsedColumn(), console=console, transient=True, redirect_stdout=False
     ) as bar:
         task = bar.add_task("", total=total)
+        yield lambda done, text: bar.update(task, completed=done, description=text)
 
-        def advance(n_rows: int) -> None:
-            done = bar.tasks[0].completed + n_rows
-            bar.update(task, completed=done, description=f"{done:,.0f} rows")
 
+@contextmanager
+def progress(
+    description: str, total: int | None = None, *, show: bool = True
+) -> Iterator[Callable[[int], None]]:
+    """Show a bar on a terminal's standard error, and yield a function that adds rows to it."""
+    done = 0
+
+    def advance(n_rows: int) -> None:
+        nonlocal done
+        done += n_rows
+        update(done, f"{done:,} rows")
+
+    with _bar(description, total, show) as update:
         yield advance
+
+
+@contextmanager
+def share_done(description: str) -> Iterator[Callable[[float], None]]:
+    """Like `progress`, with a function that is told the share of the work that is done."""
+    with _bar(description, 1, True) as show:
+        yield lambda share: show(share, f"{share:.0%}")
 
 
 def _readable(value: Any) -> str:

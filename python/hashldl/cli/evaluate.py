@@ -5,8 +5,7 @@ import sys
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
-
+from hashldl.cli.arguments import Argument, Option
 from hashldl.cli.console import check_output, print_roles, progress, shows_progress
 from hashldl.cli.options import (
     METHOD_NAMES,
@@ -78,7 +77,6 @@ def evaluate(
 ) -> None:
     """Compare methods by cross-validation.
 
-    \b
     Examples:
       hashldl evaluate digits
       hashldl evaluate SBU_3DFE M2B --method paper --tune-k -o tables.tex

@@ -7,30 +7,26 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from hashldl._base.arrow import joined
 from hashldl._base.types import Array
 from hashldl._core import Texts
-from hashldl.cli.writers import as_column
 from hashldl.index.ids import Ids
-
-
-def _joined(values: Any) -> Any:
-    return values.combine_chunks() if isinstance(values, pa.ChunkedArray) else values
 
 
 def as_integers(column: Any) -> Array | None:
     """Return the ids as integers, if they would be written back the same."""
     try:
-        numbers = _joined(column.cast(pa.int64()))
+        numbers = joined(column.cast(pa.int64()))
     except pa.ArrowInvalid:
         return None
-    is_faithful = numbers.cast(column.type).equals(_joined(column))
+    is_faithful = numbers.cast(column.type).equals(joined(column))
     return np.from_dlpack(numbers) if is_faithful else None
 
 
 def as_texts(column: Any) -> Texts:
-    joined = _joined(column.cast(pa.large_string()))
-    _, offsets, utf8 = joined.buffers()
-    starts = np.frombuffer(offsets, np.int64)[joined.offset :][: len(joined) + 1]
+    column = joined(column.cast(pa.large_string()))
+    _, offsets, utf8 = column.buffers()
+    starts = np.frombuffer(offsets, np.int64)[column.offset :][: len(column) + 1]
     return Texts(starts, np.frombuffer(utf8 or b"", np.uint8))
 
 
@@ -49,22 +45,16 @@ def ids_for(index: Any, column: Any, path: str) -> Ids:
 
 
 @contextmanager
-def naming_repeats(path: str, column: str | None) -> Iterator[None]:
+def explaining_ids(path: str, column: str | None) -> Iterator[None]:
     """Make an error about a repeated id say where it is, and what to do."""
     try:
         yield
     except ValueError as error:
+        if str(error).endswith("is already in the index"):
+            raise ValueError(f"{path}: {error}; --replace gives it its new row") from None
         if not str(error).endswith("is given more than once"):
             raise
         raise ValueError(
             f"{path}: {error} in {column!r}. Each item needs its own id: choose another column "
             "with --id, or number the rows by leaving this one out with --ignore"
         ) from None
-
-
-def id_column(ids: Array) -> Any:
-    """Wrap the ids that an index returned for Arrow."""
-    if ids.dtype != object:
-        return as_column(ids)
-    buffers = map(pa.py_buffer, Texts.of(tuple(ids.ravel().tolist())).arrays())
-    return pa.Array.from_buffers(pa.large_string(), ids.size, [None, *buffers])

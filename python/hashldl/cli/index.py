@@ -3,14 +3,22 @@
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Argument, Option
-
 import hashldl
+from hashldl.cli.arguments import Argument, Option
 from hashldl.cli.console import check_saved_output, print_facts, progress, rows_of
 from hashldl.cli.info import facts_of
-from hashldl.cli.options import AsJson, FileOptions, Jobs, Seed, dense_if_needed, limit_threads
+from hashldl.cli.options import (
+    AsJson,
+    Codes,
+    FileOptions,
+    Jobs,
+    Metric,
+    Seed,
+    dense_if_needed,
+    limit_threads,
+    metric_of,
+)
 
-_METRICS = ("euclidean", "cosine", "inner_product", "hamming", "jaccard", "tanimoto")
 _HASHERS = {"additive": "AdditiveHash", "itq": "ITQ", "sgh": "SGH", "pcah": "PCAH", "lsh": "LSH"}
 
 
@@ -19,21 +27,8 @@ def index(
     *,
     output: Annotated[Path, Option("--output", "-o", metavar="INDEX", help="The file to write.")],
     bits: Annotated[int | None, Option(metavar="N", help="Code length.")] = None,
-    metric: Annotated[
-        str | None,
-        Option(
-            metavar="NAME",
-            help="euclidean, cosine or inner_product; for codes, hamming, jaccard or tanimoto.",
-        ),
-    ] = None,
-    codes: Annotated[
-        str | None,
-        Option(
-            metavar="FORMAT",
-            help="The file holds codes: hex, integer or fps (a hash a cell), words (uint64), bits "
-            "(a column each), or bytes as faiss, packbits, ubinary or binary.",
-        ),
-    ] = None,
+    metric: Metric = None,
+    codes: Codes = None,
     hasher: Annotated[
         str, Option(metavar="NAME", help=f"For vectors: one of {', '.join(_HASHERS)}.")
     ] = "additive",
@@ -50,7 +45,6 @@ def index(
 ) -> None:
     """Build a search index of vectors or of binary codes.
 
-    \b
     Examples:
       hashldl index embeddings.npy --metric cosine -o items.hldl
       hashldl index products.parquet --features embedding --id sku --bits 256 -o items.hldl
@@ -60,7 +54,7 @@ def index(
     import numpy as np
 
     from hashldl._base.validation import check_choice, check_n_bits
-    from hashldl.cli.ids import as_integers, as_texts, naming_repeats
+    from hashldl.cli.ids import as_integers, as_texts, explaining_ids
 
     check_n_bits(1 if bits is None else bits)
     check_choice("--hasher", hasher, _HASHERS)
@@ -70,11 +64,7 @@ def index(
         file = file_options.open(vectors, codes=codes, n_bits=bits, metric=metric)
         X, texts, _ = file.read()
 
-    if metric is None and file.metric not in (None, *_METRICS):
-        raise ValueError(
-            f"{vectors} is meant for the metric {file.metric!r}; choose one with --metric"
-        )
-
+    distance: Any = metric_of(file)
     annotations: dict[str, Any] = {"columns": file.feature_names, "id_column": file.id_name}
 
     ids: Any = None if texts is None or text_ids else as_integers(texts)
@@ -82,14 +72,13 @@ def index(
         ids = as_texts(texts)
 
     built: Any
-    with progress("Indexing"), rows_of(vectors), naming_repeats(vectors, file.id_name):
+    with progress("Indexing"), rows_of(vectors), explaining_ids(vectors, file.id_name):
         if file.code_format and file.n_bits:
             annotations["codes"] = file.code_format
-            built = hashldl.HammingIndex(file.n_bits, file.metric or "hamming")  # type: ignore[arg-type]
+            built = hashldl.HammingIndex(file.n_bits, distance)
             built.add(X, ids, n_jobs=jobs)
         else:
             X = dense_if_needed(X)
-            distance: Any = file.metric or "euclidean"
             coder = None if hasher == "additive" else getattr(hashldl, _HASHERS[hasher])()
             if coder and bits:
                 coder.set_params(n_bits=bits)

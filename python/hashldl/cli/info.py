@@ -4,21 +4,15 @@ from collections import Counter
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Argument
-
-import hashldl
+from hashldl.cli.arguments import Argument
 from hashldl.cli.console import print_facts, progress
 from hashldl.cli.options import AsJson, FileOptions
-
-
-def columns_of(index: Any) -> list[str] | None:
-    """Return the columns that an index was made from. One of them may hold a whole vector."""
-    return getattr(index, "feature_names", None) or index.annotations.get("columns")
+from hashldl.cli.saved_index import columns_of
 
 
 def facts_of(saved: Any) -> dict[str, Any]:
     """Describe a model, hasher or index."""
-    facts: dict[str, Any] = {"class": type(saved).__name__}
+    facts: dict[str, Any] = {"class": getattr(saved, "class_name", type(saved).__name__)}
     if not hasattr(saved, "get_params"):
         return facts | {
             "items": len(saved),
@@ -55,11 +49,11 @@ def info(
 ) -> None:
     """Describe a file, and verify a model's or index's checksum.
 
-    \b
     Examples:
       hashldl info model.hldl
       hashldl info paper.mat --json
     """
+    from hashldl._saving.storage import load_to_describe
     from hashldl.datasets.formats import SUFFIXES, describe
 
     facts = {"file": str(file), "bytes": None if file.is_dir() else file.stat().st_size}
@@ -67,5 +61,5 @@ def info(
         facts |= describe(file, file_options.keywords()["text"])
     else:
         with progress("Verifying"):
-            facts |= facts_of(hashldl.load(file, mmap=True, verify=True)) | {"checksum": "ok"}
+            facts |= facts_of(load_to_describe(file)) | {"checksum": "ok"}
     print_facts(facts, as_json)

@@ -1,15 +1,12 @@
 """Options that several commands share."""
 
 import dataclasses
-import functools
-import inspect
 import json
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Option
+from hashldl.cli.arguments import Argument, Option
 
 if TYPE_CHECKING:
     from hashldl.datasets import Dataset, Vectors
@@ -34,6 +31,27 @@ Rows = Annotated[
         metavar="FILE",
         help="A .csv, .tsv, .jsonl or .parquet file. [default: CSV on standard output]",
     ),
+]
+
+
+IndexFile = Annotated[Path, Argument(metavar="INDEX", help="A file from 'hashldl index'.")]
+Metric = Annotated[
+    str | None,
+    Option(
+        metavar="NAME",
+        help="euclidean, cosine or inner_product; for codes, hamming, jaccard or tanimoto.",
+    ),
+]
+Codes = Annotated[
+    str | None,
+    Option(
+        metavar="FORMAT",
+        help="The file holds codes: hex, integer or fps (a hash a cell), words (uint64), bits "
+        "(a column each), or bytes as faiss, packbits, ubinary or binary.",
+    ),
+]
+OtherCodes = Annotated[
+    str | None, Option(metavar="FORMAT", help="The format of codes, if not the index's.")
 ]
 
 
@@ -189,6 +207,18 @@ def _setting(text: str) -> tuple[str, Any]:
         return name, value
 
 
+def metric_of(file: "Vectors") -> str:
+    """Return the metric for a file that has been read: the user's, its own, or the usual one."""
+    of_codes = ("hamming", "jaccard", "tanimoto")
+    known = of_codes if file.code_format else ("euclidean", "cosine", "inner_product")
+    if file.metric not in (None, *known):
+        raise ValueError(
+            f"{file.path} holds {'codes' if file.code_format else 'vectors'}, not suited to the "
+            f"metric {file.metric!r}; choose one with --metric: {', '.join(known)}"
+        )
+    return (file.metric or known[0]).replace("tanimoto", "jaccard")
+
+
 def is_wide_and_sparse(X: Any) -> bool:
     from hashldl._base.limits import MAX_NARROW_FEATURES
     from hashldl._base.matrices import is_sparse
@@ -221,24 +251,3 @@ def limit_threads(jobs: int | None) -> None:
         from hashldl._base.threads import thread_count
 
         pa.set_cpu_count(thread_count(jobs))
-
-
-def with_option_groups(command: Callable[..., None]) -> Callable[..., None]:
-    """Show Typer the fields of each dataclass parameter as options, and gather them again."""
-    parameters, groups = [], {}
-    for parameter in inspect.signature(command).parameters.values():
-        members = [parameter]
-        if dataclasses.is_dataclass(group := parameter.annotation) and isinstance(group, type):
-            groups[parameter.name] = group
-            members = list(inspect.signature(group).parameters.values())
-        parameters += [member.replace(kind=member.KEYWORD_ONLY) for member in members]
-
-    @functools.wraps(command)
-    def gathered(**values: Any) -> None:
-        for name, group in groups.items():
-            values[name] = group(*(values.pop(field.name) for field in dataclasses.fields(group)))
-        command(**values)
-
-    gathered.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-    gathered.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
-    return gathered

@@ -3,9 +3,8 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
-
 import hashldl
+from hashldl.cli.arguments import Argument, Option
 from hashldl.cli.console import check_output, print_facts, progress, rows_of
 from hashldl.cli.options import FileOptions, Jobs, Rows, RowsAsJson, dense_if_needed, limit_threads
 
@@ -30,13 +29,13 @@ def predict(
 
     Columns are matched to the model's by name. Ids and label names are carried to the output.
 
-    \b
     Examples:
       hashldl predict model.hldl new.csv -o predictions.csv
       hashldl predict model.hldl new.csv --interval 0.9
       hashldl predict model.hldl embeddings.npy --json
     """
-    from hashldl.cli.writers import as_column, row_writer
+    from hashldl._base.arrow import as_column
+    from hashldl.cli.writers import row_writer
 
     check_output(output, model_file, data)
     limit_threads(jobs)

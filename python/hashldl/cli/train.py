@@ -3,8 +3,7 @@
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Argument, Option
-
+from hashldl.cli.arguments import Argument, Option
 from hashldl.cli.console import check_saved_output, print_facts, progress, rows_of
 from hashldl.cli.info import facts_of
 from hashldl.cli.options import (
@@ -60,7 +59,6 @@ def train(
 ) -> None:
     """Fit a model to features and label distributions.
 
-    \b
     Examples:
       hashldl train ratings.csv --labels 'joy:fear' --normalize -o model.hldl
       hashldl train embeddings.npy --labels-file votes.csv --normalize -o model.hldl

@@ -12,11 +12,10 @@ from typing import IO, Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.csv
 
+from hashldl._base.arrow import text_column
 from hashldl._base.spreadsheet import FORMULA_STARTS
-from hashldl._base.types import Array
 from hashldl._saving.atomic import replacing
 
 Write: TypeAlias = Callable[[Any], None]
@@ -25,20 +24,24 @@ _FORMULA = "^[" + "".join(f"\\x{ord(start):02x}" for start in FORMULA_STARTS) + 
 _NUMBER = r"^[-+]?\d+(\.\d+)?$"
 
 
-def as_column(values: Array) -> Any:
-    """Wrap numbers for Arrow. `pa.array` would first import pandas, to see if they are its."""
-    values = np.ascontiguousarray(values).reshape(-1)
-    type = pa.from_numpy_dtype(values.dtype)
-    return pa.Array.from_buffers(type, len(values), [None, pa.py_buffer(values)])
+def _may_have_formulas(texts: Any) -> bool:
+    """Look at each text's first byte. That is quicker than importing Arrow's functions."""
+    _, offsets, utf8 = texts.buffers()
+    starts = np.frombuffer(offsets, np.int32 if texts.type == pa.string() else np.int64)
+    starts = starts[texts.offset :][: len(texts) + 1]
+    firsts = np.frombuffer(utf8 or b"", np.uint8)[starts[:-1][np.diff(starts) > 0]]
+    return bool(np.isin(firsts, list(map(ord, FORMULA_STARTS))).any())
 
 
 def _as_text(column: Any) -> Any:
     """Keep text from running as a formula. A number such as -4 is harmless, and stays as it is."""
     if column.type not in (pa.string(), pa.large_string()):
         return column
-    is_formula = pc.match_substring_regex(column, _FORMULA)
-    if not pc.any(is_formula).as_py():
+    if not any(map(_may_have_formulas, column.chunks)):
         return column
+    import pyarrow.compute as pc
+
+    is_formula = pc.match_substring_regex(column, _FORMULA)
     is_formula = pc.and_not(is_formula, pc.match_substring_regex(column, _NUMBER))
     return pc.if_else(is_formula, pc.utf8_replace_slice(column, 0, 0, "'"), column)
 
@@ -47,7 +50,7 @@ def _as_text(column: Any) -> Any:
 def _delimited(file: IO[bytes], names: Sequence[str], delimiter: str) -> Iterator[Write]:
     header = io.StringIO()
     if any(name.startswith(FORMULA_STARTS) for name in names):
-        names = _as_text(pa.array(names)).to_pylist()
+        names = _as_text(pa.chunked_array([text_column(names)])).to_pylist()
     csv.writer(header, delimiter=delimiter).writerow(names)
     pending = [header.getvalue().removesuffix("\r\n").encode() + b"\n"]
 

@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from hashldl._base.arrow import as_numbers
 from hashldl._base.matrices import MISSING
 from hashldl._base.threads import parallel_map
 from hashldl._base.types import Array
@@ -125,7 +126,7 @@ def as_block(values: Any, width: int, has_gaps: bool = False) -> Array:
     if is_text(values.type) and width > 1:
         values = _split_vectors(values.cast(pa.string()))
     if is_list(values.type):
-        lengths = np.nan_to_num(pc.list_value_length(values).to_numpy(zero_copy_only=False))
+        lengths = np.nan_to_num(as_numbers(pc.list_value_length(values)))
         if (lengths != width).any():
             row = (lengths != width).argmax()
             fault = f"the list has {lengths[row]:.0f} values, but others have {width}"
@@ -142,7 +143,7 @@ def as_block(values: Any, width: int, has_gaps: bool = False) -> Array:
         raise RowError("", 0, f"it does not hold numbers, but {values.type}")
     elif not (pa.types.is_floating(values.type) or pa.types.is_integer(values.type)):
         values = values.cast(pa.float64())
-    block = values.to_numpy(zero_copy_only=False).reshape(-1, width)
+    block = as_numbers(values).reshape(-1, width)
     if (is_faulty := np.isinf(block) if has_gaps else ~np.isfinite(block)).any():
         raise RowError("", is_faulty.any(axis=1).argmax(), "the value is missing or infinite")
     return block

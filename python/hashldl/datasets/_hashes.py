@@ -77,12 +77,15 @@ def _integers(values: Any) -> Array:
     """Return a column of signed or unsigned integers, or of their digits, as uint64."""
     import pyarrow as pa
 
+    from hashldl._base.arrow import as_numbers
+
     if pa.types.is_integer(values.type) and not values.null_count:
-        return np.asarray(values).astype(np.uint64)
-    texts = values.cast(pa.string()).fill_null("")
+        return as_numbers(values).astype(np.uint64)
+    texts = values.cast(pa.string())
+    texts = texts.fill_null("") if texts.null_count else texts
     for type in (pa.uint64(), pa.int64()):
         try:
-            return np.asarray(texts.cast(type)).astype(np.uint64)
+            return as_numbers(texts.cast(type)).astype(np.uint64)
         except pa.ArrowInvalid:
             pass
     cells = texts.to_pylist()

@@ -123,7 +123,8 @@ class Vectors:
         self._wants_codes = bool(codes or usual_codes) or self.metric in _CODE_METRICS
         self._may_be_codes = self._wants_codes or (n_features is None and self.metric is None)
         if isinstance(file, Table):
-            if usual_id and file.has_header and file.find(usual_id) is not None:
+            usual_column = file.find(usual_id) if usual_id and file.has_header else None
+            if usual_column not in (None, *file.select(ignore, "ignore")):
                 id_column = id_column or usual_id
             self._choose_columns(file, Choices(None, features, ignore, id_column), names)
         else:
@@ -245,7 +246,9 @@ class Vectors:
             return None
         import pyarrow as pa
 
-        return pa.chunked_array([self._ids[rows].tolist()], pa.string())
+        from hashldl._base.arrow import text_column
+
+        return pa.chunked_array([text_column(self._ids[rows].tolist()).cast(pa.string())])
 
     def read(self) -> Batch:
         """Return all the rows. Those of a .npy or vecs file are mapped, not read."""

@@ -3,14 +3,20 @@
 import os
 import threading
 import weakref
+from numbers import Real
+from typing import Any, Literal
 
 import numpy as np
 
+from hashldl._base.threads import thread_count
 from hashldl._base.types import Array, MatrixLike
-from hashldl._base.validation import check_integer
+from hashldl._base.validation import check_choice, check_integer, check_number
 from hashldl._core import MAX_ROWS, Contents, Searchable
 from hashldl._saving.storage import Saveable, Storable
+from hashldl.index.duplicates import METHODS, Search, close_pairs, group_rows
 from hashldl.index.ids import Ids, are_of_other_kind, as_array, check_ids, check_kind, ids_at
+
+GroupMethod = Literal["leader", "components", "butina"]
 
 # Removed rows are only masked out until they are this share of all rows, and at least this many.
 _MAX_REMOVED_SHARE, _FEW_REMOVED = 1 / 16, 32
@@ -51,6 +57,35 @@ def check_cap(max_results: int | None) -> int:
     return min(cap, MAX_ROWS)
 
 
+def check_radius(radius: Any, metric: str) -> float:
+    """Inner products are negated, so only their radius may be below zero."""
+    is_signed = metric == "inner_product" and isinstance(radius, Real) and type(radius) is not bool
+    check_number("radius", abs(radius) if is_signed else radius, allow_zero=True)
+    return float(radius)
+
+
+def pairs_among(
+    rows: Searchable, metric: str, radius: float, n_jobs: int | None, search: Search | None = None
+) -> tuple[Array, Array, Array]:
+    radius, n_threads = check_radius(radius, metric), thread_count(n_jobs)
+    first, second, distances = close_pairs(rows, metric, radius, n_threads, search=search)
+    return ids_at(rows.contents, first), ids_at(rows.contents, second), distances
+
+
+def groups_among(
+    rows: Searchable,
+    metric: str,
+    radius: float,
+    method: str,
+    n_jobs: int | None,
+    search: Search | None = None,
+) -> tuple[Array, Array]:
+    radius, n_threads = check_radius(radius, metric), thread_count(n_jobs)
+    check_choice("method", method, METHODS)
+    numbers, leaders, _ = group_rows(rows, metric, radius, method, n_threads, search=search)
+    return ids_at(rows.contents, numbers), ids_at(rows.contents, leaders)
+
+
 def _without(contents: Contents, ids: Ids) -> Contents:
     rest = contents.without(ids)
     is_sparse = rest.n_rows - rest.n_present > max(_MAX_REMOVED_SHARE * rest.n_rows, _FEW_REMOVED)
@@ -79,10 +114,16 @@ class Index(Saveable, Storable):
         return self._contents.n_present
 
     def __contains__(self, id: int | str) -> bool:
-        ids = check_ids([id])
+        return len(self.present_among([id])) > 0
+
+    def present_among(self, ids: MatrixLike) -> Array:
+        """Return those of these ids that are in the index, in the order given."""
+        ids = check_ids(ids)
         with self._lock:
             contents = self._contents
-            return not are_of_other_kind(contents, ids) and len(contents.present_among(ids)) > 0
+            is_other = are_of_other_kind(contents, ids)
+            found = np.empty(0, np.int64) if is_other else contents.present_among(ids)
+        return found if contents.texts is None else contents.texts.take(found)
 
     @property
     def ids(self) -> Array:

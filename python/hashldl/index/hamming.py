@@ -8,7 +8,7 @@ from hashldl._base.threads import thread_count
 from hashldl._base.types import Array, Codes, MatrixLike
 from hashldl._base.validation import check_choice, check_integer, check_n_bits, check_number
 from hashldl.codes import check_codes
-from hashldl.index.base import Index, check_cap
+from hashldl.index.base import GroupMethod, Index, check_cap, groups_among, pairs_among
 from hashldl.index.ids import added_ids, check_ids, from_saved_ids, saved_ids, with_ids
 
 CodeMetric = Literal["hamming", "jaccard", "tanimoto"]
@@ -144,6 +144,55 @@ class HammingIndex(Index):
             thread_count(n_jobs),
         )
         return with_ids(rows, *found)
+
+    def pairs(
+        self, radius: float, *, allow: MatrixLike | None = None, n_jobs: int | None = None
+    ) -> tuple[Array, Array, Array]:
+        """Find every pair of rows at most `radius` apart. `allow` and `n_jobs` are as in `search`.
+
+        Returns
+        -------
+        first, second, distances : flat arrays
+            Each pair comes once, with the id of the row that was added earlier in `first`. Pairs
+            are ordered by their first row, then by their second.
+        """
+        return pairs_among(self._searchable(allow), self.metric, radius, n_jobs)
+
+    def groups(
+        self,
+        radius: float,
+        method: GroupMethod = "leader",
+        *,
+        allow: MatrixLike | None = None,
+        n_jobs: int | None = None,
+    ) -> tuple[Array, Array]:
+        """Group the rows that are at most `radius` apart, each group under one of its rows.
+
+        Parameters
+        ----------
+        radius : float
+        method : {"leader", "components", "butina"}
+            "leader" keeps a row unless an earlier kept row is within the radius. "butina" does the
+            same from the rows with the most neighbours down, as RDKit does. "components" joins all
+            rows that a chain of close pairs links, however far apart its ends are.
+        allow, n_jobs
+            As in `search`.
+
+        Returns
+        -------
+        ids, leaders : flat arrays
+            Each row's id, in order of insertion, and its leader's. ``ids[ids == leaders]`` are the
+            rows to keep.
+
+        Examples
+        --------
+        >>> from hashldl import HammingIndex, codes
+        >>> index = HammingIndex(n_bits=3)
+        >>> _ = index.add(codes.pack([[0, 0, 0], [0, 0, 1], [0, 1, 1]]), ids=["a", "b", "c"])
+        >>> index.groups(radius=1)[1].tolist(), index.groups(1, "components")[1].tolist()
+        (['a', 'a', 'c'], ['a', 'a', 'a'])
+        """
+        return groups_among(self._searchable(allow), self.metric, radius, method, n_jobs)
 
     def __sizeof__(self) -> int:
         # Dask goes by this when it chooses whether to move a shard or the queries.

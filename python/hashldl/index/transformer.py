@@ -12,10 +12,10 @@ from hashldl._base.estimator import Estimator, with_parameters
 from hashldl._base.matrices import owned_rows, row_slices
 from hashldl._base.threads import thread_count
 from hashldl._base.types import Array, MatrixLike, Seed
-from hashldl._base.validation import check_choice, check_integer
+from hashldl._base.validation import check_choice, check_integer, check_recall
 from hashldl._rows.nearest import ExactSearch, tree_is_quicker
 from hashldl._saving.storage import Storable
-from hashldl.index.vector import DEFAULT_RECALL, VectorIndex, check_recall
+from hashldl.index.vector import DEFAULT_RECALL, VectorIndex
 from hashldl.index.vector_input import check_vectors
 
 # Indexing a row and searching for it costs about as much as measuring this many values, and a row

@@ -4,7 +4,6 @@ import copy as copying
 import dataclasses
 from bisect import bisect_left
 from functools import partial
-from numbers import Real
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
@@ -14,10 +13,18 @@ from hashldl._base.limits import max_hits
 from hashldl._base.matrices import as_floats
 from hashldl._base.threads import thread_count
 from hashldl._base.types import Array, MatrixLike, Seed
-from hashldl._base.validation import check_choice, check_integer, check_number, column_names
+from hashldl._base.validation import check_choice, check_integer, check_recall, column_names
 from hashldl._saving.kinds import Unbuilt
 from hashldl.hashing.codebook import MAX_CODEBOOK_BITS
-from hashldl.index.base import Index, check_cap
+from hashldl.index.base import (
+    GroupMethod,
+    Index,
+    check_cap,
+    check_radius,
+    groups_among,
+    pairs_among,
+)
+from hashldl.index.duplicates import Search
 from hashldl.index.growth import ROWS_FOR_CELLS, LearnedCells
 from hashldl.index.ids import added_ids, check_ids, from_saved_ids, saved_ids, with_ids
 from hashldl.index.recipe import Recipe
@@ -44,12 +51,6 @@ _DEFAULT_BITS = 256
 _FEWEST_ROWS_PER_BIT, _ROWS_FOR_FINAL_CODES = 4, 8192
 # Learning cells costs about as much as this many exact queries, of which a call adds a few dozen.
 _QUERIES_PER_LEARNING, _QUERIES_PER_CALL = 20_000, 25
-
-
-def check_recall(recall: float) -> float:
-    if check_number("recall", recall) > 1:
-        raise ValueError(f"recall must be at most 1, not {recall}")
-    return float(recall)
 
 
 def _check_hasher(hasher: Any, n_bits: int | None) -> "Hasher":
@@ -383,13 +384,63 @@ class VectorIndex(Index):
         distances, ids : lists with one array for each query
         """
         self._require_vectors("measure a radius with")
-        is_signed = self._metric == "inner_product" and isinstance(radius, Real)
-        check_number("radius", abs(radius) if is_signed else radius, allow_zero=True)
+        radius = check_radius(radius, self._metric)
         Q = self._queries(queries)
         rows, _ = self._now(allow, Q.shape[1])
         limits = check_cap(max_results), max_hits()
         found = _core.vectors_within(rows, Q, self._metric, radius, *limits, thread_count(n_jobs))
         return with_ids(rows, *found)
+
+    def pairs(
+        self,
+        radius: float,
+        *,
+        recall: float = 1,
+        allow: MatrixLike | None = None,
+        n_jobs: int | None = None,
+    ) -> tuple[Array, Array, Array]:
+        """Find every pair of rows at most `radius` apart, as `HammingIndex.pairs` does.
+
+        A `recall` below 1 finds about that share of the pairs, which is quicker in a large index.
+        Those that it finds have their exact distances.
+        """
+        rows, search = self.rows_to_join(allow, recall, n_jobs)
+        return pairs_among(rows, self._metric, radius, n_jobs, search)
+
+    def groups(
+        self,
+        radius: float,
+        method: GroupMethod = "leader",
+        *,
+        recall: float = 1,
+        allow: MatrixLike | None = None,
+        n_jobs: int | None = None,
+    ) -> tuple[Array, Array]:
+        """Group the rows that are at most `radius` apart, as `HammingIndex.groups` does.
+
+        `recall` is as in `pairs`. A pair that is missed may leave a duplicate among the kept rows.
+        """
+        rows, search = self.rows_to_join(allow, recall, n_jobs)
+        return groups_among(rows, self._metric, radius, method, n_jobs, search)
+
+    def rows_to_join(
+        self, allow: MatrixLike | None, recall: float, n_jobs: int | None
+    ) -> tuple[_core.Searchable, Search | None]:
+        """@private Return the rows, and a search of that recall unless an exact one must serve."""
+        self._require_vectors("measure a radius with")
+        is_exact, n_threads = check_recall(recall) == 1, thread_count(n_jobs)
+        if not is_exact and isinstance(self._codes, Scorer):
+            self._learn_when_repaid(len(self), n_jobs)
+        rows, codes = self._now(allow, self._n_features or 1)
+        if is_exact or not isinstance(codes, LearnedCells):
+            return rows, None
+        if not (effort := codes.calibration.effort(recall)):
+            return rows, None
+
+        def search(some: _core.Searchable, Q: Array, k: int) -> tuple[Array, Array]:
+            return _core.nearest_in_cells(some, Q, self._metric, k, effort, None, n_threads)[:2]
+
+        return rows, search
 
     def choose_rerank(
         self, queries: MatrixLike, k: int = 10, recall: float = 0.95, n_jobs: int | None = None
