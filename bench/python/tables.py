@@ -1,5 +1,6 @@
 """TwoStepLDL on raw tables, text and dense sets, against boosters, trees and linear models."""
 
+import importlib
 import json
 import os
 import subprocess
@@ -12,11 +13,11 @@ import numpy as np
 import pandas as pd
 from scipy.special import softmax
 from scipy.stats import rankdata
-from sklearn.ensemble import ExtraTreesRegressor, HistGradientBoostingClassifier
 
 import data
 import harness
 import table_peers
+import tree_libraries
 from hashldl import TwoStepLDL, datasets, metrics
 from hashldl.evaluation.folds import splits
 
@@ -24,6 +25,7 @@ TABLES = ["counties", "adult", "diamonds", "emobank"]
 N_FOLDS = 3
 CATBOOST_ROUNDS = 1000
 EMBEDDED_ROWS = 4500
+LIBRARY_ROWS = 16_000
 # Their time grows with the square of the labels, or with a tree for each.
 MAX_BOOSTED_LABELS = 20
 
@@ -214,23 +216,30 @@ def growth():
 
 
 def libraries():
-    """Why the trees are grown by the core: what a library needs for the same part of a fit."""
+    """Why the trees are grown by the core. A fit grows five such folds of each kind."""
 
-    def rows():
-        for name in ("Painting", "SBU_3DFE"):
-            X, D = data.ldl(name)
-            forest = ExtraTreesRegressor(50, min_samples_leaf=2, max_features=0.25)
-            booster = HistGradientBoostingClassifier(max_iter=10, max_leaf_nodes=8, max_bins=32)
-            times = (
-                seconds(TwoStepLDL(n_jobs=1).fit, X, D),
-                seconds(forest.fit, X, D),
-                seconds(booster.fit, *table_peers.as_weighted_classes(X, D)),
-            )
-            yield name, *(f"{taken:.3f}" for taken, _ in times)
+    def rows(learners):
+        for name in ("Painting", "counties", "adult", "diamonds"):
+            X, y = labelled(name)
+            chosen = np.random.default_rng(0).permutation(len(X))[:LIBRARY_ROWS]
+            X, D = X.iloc[chosen], datasets.normalize(y)[chosen]
+            n_train, cells, times = len(X) * 3 // 4, [], []
+            X, queries = table_peers.encoded(X[:n_train], X[n_train:])
+            for learn in learners.values():
+                start = time.process_time()
+                predict = learn(X, D[:n_train], np.arange(n_train) % 5 == 0)
+                times.append(time.process_time() - start)
+                kl = metrics.kl_divergence(D[n_train:], predict(queries))
+                cells.append(f"{times[-1]:.3f} s, {times[-1] / times[0]:.1f}x, KL {kl:.4f}")
+            yield name, *cells
 
-    header = ["Set", "All of TwoStepLDL", "50 extra trees", "10 rounds of HistGradientBoosting"]
+    for module in ("lightgbm", "xgboost"):  # So that importing is not timed.
+        importlib.import_module(module)
+    kinds = {"Boosting": tree_libraries.BOOSTERS, "16 trees": tree_libraries.FORESTS}
     with harness.threads(1):
-        harness.print_table("Seconds on one thread.", header, rows())
+        for kind, learners in kinds.items():
+            title = f"{kind}, on up to {LIBRARY_ROWS:,} rows. CPU time on one thread."
+            harness.print_table(title, ["Set", *learners], rows(learners))
 
 
 if __name__ == "__main__":

@@ -162,6 +162,18 @@ def test_smooth_wide_rows_keep_no_trees():
     assert model.contributions_["kernel ridge"] == pytest.approx(1)
 
 
+@pytest.mark.parametrize("shape", [(300, 8), (1500, 15), (700, 60)])
+def test_on_dense_rows_with_linear_classes_it_matches_logistic_regression(shape):
+    random, (n_rows, n_features) = np.random.default_rng(0), shape
+    X = random.standard_normal((n_rows + 1000, n_features))
+    truth = softmax(4 * X @ random.standard_normal((n_features, 3)) / n_features**0.5, axis=1)
+    rows = X[1000:], random.multinomial(1, truth[1000:]).argmax(axis=1)
+    ours = TwoStepLDL(random_state=0).fit(*rows).predict(X[:1000])
+    theirs = LogisticRegression().fit(*rows).predict_proba(X[:1000])
+    losses = [-np.vdot(truth[:1000], np.log(P)) for P in (ours, theirs)]
+    assert losses[0] < 1.04 * losses[1]
+
+
 def test_on_wide_sparse_rows_it_matches_tuned_logistic_regression(tmp_path):
     random = np.random.default_rng(0)
     chances = 1 / np.arange(5, 1505)

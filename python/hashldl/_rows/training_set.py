@@ -1,7 +1,7 @@
 """The rows that an estimator learns from, wherever they lie."""
 
 import copy
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any, Self
 
@@ -9,6 +9,7 @@ import numpy as np
 
 from hashldl import _core
 from hashldl._base.matrices import float_chunks, is_sparse, row_slices
+from hashldl._base.threads import Result, parallel_map
 from hashldl._base.types import Array
 from hashldl._base.validation import check_finite, check_integer
 from hashldl._rows.sampling import sample_numbers
@@ -114,6 +115,12 @@ class TrainingSet:
         An argument that came from `map` or `split` gives each part its own result.
         """
         return function(self, *arguments, n_threads=n_threads)
+
+    def side_by_side(
+        self, function: Callable[[Any], Result], items: Sequence[Any], n_threads: int
+    ) -> list[Result]:
+        """Call `function` on each item, on threads or else on workers. It must not use this set."""
+        return list(parallel_map(function, items, n_threads))
 
     def reduce(self, results: PerPart) -> Any:
         """Add up the parts' results: arrays, or sequences of them."""

@@ -3,6 +3,7 @@
 import operator
 from collections.abc import Callable, Sequence
 from functools import reduce
+from itertools import cycle
 from typing import Any, Self
 
 import dask
@@ -44,6 +45,27 @@ def _first(value: Any, *beside: Any) -> Any:
     return value
 
 
+def _run(function: Callable[[Any], Any], item: Any) -> Any:
+    with one_blas_thread():
+        return function(item)
+
+
+def _homes() -> list[dict[str, Any]]:
+    """Return, for each of the cluster's threads, the options that make a task prefer its worker."""
+    workers = sorted(get_client().nthreads().items())
+    names = [name for name, count in workers for _ in range(count)]
+    return [{"workers": [name], "allow_other_workers": True} for name in names] or [{}]
+
+
+def run_on_workers(function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
+    """Call `function` on each item. The calls are few and long, so they are dealt out evenly."""
+    client = get_client()
+    with dask.config.set(_LARGE_ARGUMENTS):
+        shared = client.submit(_first, function, pure=False)
+    tasks = zip(items, cycle(_homes()))
+    return client.gather([client.submit(_run, shared, x, pure=False, **home) for x, home in tasks])
+
+
 class PartFutures:
     """A future for each part. Dask computes a part again if its worker dies."""
 
@@ -60,18 +82,15 @@ class PartFutures:
         client, starts = get_client(), np.cumsum([0, *lengths])
         # Loading can be so quick that one worker would take it all, and with it every later pass.
         # Equal cuts get equal homes, so a part's labels lie beside its features.
-        threads = [[w] for w, count in sorted(client.nthreads().items()) for _ in range(count)]
+        threads = _homes()
         middles = (starts[:-1] + starts[1:]) / 2 / max(1, starts[-1])
         shares = np.split(
             np.arange(len(blocks)), np.searchsorted(middles * len(threads), range(1, len(threads)))
         )
         futures = []
-        for home, share in zip(threads or [[]], shares, strict=True):
+        for home, share in zip(threads, shares, strict=True):
             if len(share):
-                chosen = [blocks[i] for i in share]
-                futures += client.compute(
-                    chosen, workers=home or None, allow_other_workers=bool(home)
-                )
+                futures += client.compute([blocks[i] for i in share], **home)
         return cls(futures, starts)
 
     @property

@@ -1,12 +1,13 @@
 """A training set whose features stay on the workers."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any
 
+from hashldl._base.threads import Result
 from hashldl._base.types import Array
 from hashldl._rows.training_set import Change, TrainingSet, choose_rows
-from hashldl.distributed.futures import PartFutures
+from hashldl.distributed.futures import PartFutures, run_on_workers
 
 
 def _call_on_part(
@@ -46,6 +47,11 @@ class ClusterSet(TrainingSet):
     def map(self, function: Callable[..., Any], *arguments: Any, n_threads: int) -> PartFutures:
         of_part = *self._beside, self._features.first_rows
         return self._features.apply(_call_on_part, [*of_part, function, *arguments])
+
+    def side_by_side(
+        self, function: Callable[[Any], Result], items: Sequence[Any], n_threads: int
+    ) -> list[Result]:
+        return run_on_workers(function, items)
 
     def reduce(self, results: PartFutures) -> Any:
         return results.combined(_add)

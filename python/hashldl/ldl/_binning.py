@@ -1,7 +1,9 @@
 """What the learners of trees share: a binned sample of the rows, and predictions by fold."""
 
 from collections.abc import Sequence
-from typing import NamedTuple, Self
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
 
@@ -19,7 +21,7 @@ def _edges(X: Array, n_bins: int) -> Array:
     """Return each column's cuts, padded with infinity. No repeated value is split."""
     edges = np.full((X.shape[1], n_bins - 1), np.inf)
     for own, column in zip(edges, X.T, strict=True):
-        values = np.sort(column)
+        values = np.sort(column).astype(np.float64)
         steps = np.flatnonzero(values[1:] != values[:-1])
         if len(steps) >= n_bins:
             # Bins hold few rows and few distinct values, and span little of the range.
@@ -32,13 +34,14 @@ def _edges(X: Array, n_bins: int) -> Array:
     return edges
 
 
-class Binned(NamedTuple):
+@dataclass
+class Binned:
     """The `rows` of a training set that trees are grown on, with their `columns` shuffled."""
 
     rows: Array
     columns: Array
+    features: Array
     edges: Array
-    bins: _core.Bins
     distributions: Array
     weights: Array
 
@@ -50,11 +53,18 @@ class Binned(NamedTuple):
             rows, weights = Draw(data, count, random).first()
         # A forest tries neighbouring columns together, and those are often alike.
         columns = random.permutation(data.shape[1])
-        X = np.ascontiguousarray(as_floats(data.take(rows).features)[:, columns], np.float64)
+        X = as_floats(data.take(rows).features)[:, columns]
         edges = _edges(X, np.clip(len(rows) // _ROWS_PER_BIN, *_BINS))
         weights = np.ones(len(rows)) if weights is None else weights
         labels = (each.astype(np.float32) for each in (data.distributions[rows], weights))
-        return cls(rows, columns, edges, _core.Bins(X, edges), *labels)
+        return cls(rows, columns, X, edges, *labels)
+
+    @cached_property
+    def bins(self) -> _core.Bins:
+        return _core.Bins(np.ascontiguousarray(self.features, np.float64), self.edges)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "bins"}
 
     def trees(self, grown: tuple[Array, Array, Array]) -> Trees:
         """Return trees that take the features as they were given."""

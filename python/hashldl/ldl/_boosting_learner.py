@@ -4,7 +4,6 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from hashldl._base.threads import parallel_map
 from hashldl._base.types import Array
 from hashldl._rows.training_set import TrainingSet
 from hashldl.ldl._binning import Binned, predict_by_fold
@@ -18,6 +17,24 @@ _ROWS_PER_LEAF, _LEAVES = 1000, (8, 64)
 _RATE, _RIDGE, _MIN_LEAF, _COLUMN_SHARE = 0.15, 3.0, 10, 0.5
 
 
+def boosted_trees(sample: Binned, held_out: Array, mean: Array, seed: int) -> Trees:
+    grown = sample.bins.boosted(
+        sample.distributions,
+        sample.weights,
+        held_out=held_out,
+        prior=(mean + TINY).astype(np.float32),
+        max_rounds=_MAX_ROUNDS,
+        patience=_PATIENCE,
+        max_leaves=int(np.clip(len(held_out) // _ROWS_PER_LEAF, *_LEAVES)),
+        rate=_RATE,
+        ridge=_RIDGE,
+        min_weight=_MIN_LEAF,
+        column_share=_COLUMN_SHARE,
+        seed=seed,
+    )
+    return sample.trees(grown)
+
+
 @dataclass
 class BoostingLearner:
     sample: Binned
@@ -28,29 +45,14 @@ class BoostingLearner:
     name = "boosted trees"
 
     def _grow(self, data: TrainingSet, n_folds: int) -> tuple[AsTargets, Array]:
-        sample, folds = self.sample, data.folds[self.sample.rows]
-        prior = (data.label_mean + TINY).astype(np.float32)
-        n_leaves = int(np.clip(len(folds) // _ROWS_PER_LEAF, *_LEAVES))
+        sample, seed, mean = self.sample, self.seed, data.label_mean
+        folds = data.folds[sample.rows]
 
         def grow(fold: int) -> Trees:
-            grown = sample.bins.boosted(
-                sample.distributions,
-                sample.weights,
-                held_out=folds == fold,
-                prior=prior,
-                max_rounds=_MAX_ROUNDS,
-                patience=_PATIENCE,
-                max_leaves=n_leaves,
-                rate=_RATE,
-                ridge=_RIDGE,
-                min_weight=_MIN_LEAF,
-                column_share=_COLUMN_SHARE,
-                seed=self.seed + (fold << 32),
-            )
-            return sample.trees(grown)
+            return boosted_trees(sample, folds == fold, mean, seed + (fold << 32))
 
-        self._parts += parallel_map(grow, range(len(self._parts), n_folds), self.n_threads)
-        whole = AsTargets.of(Trees.joined(self._parts, 1 / n_folds), data.label_mean)
+        self._parts += data.side_by_side(grow, range(len(self._parts), n_folds), self.n_threads)
+        whole = AsTargets.of(Trees.joined(self._parts, 1 / n_folds), mean)
         held_out = predict_by_fold(data, data.folds, self._parts, self.n_threads)
         return whole, whole.convert(held_out).astype(np.float32)
 

@@ -1,6 +1,7 @@
 """Kernel ridge regression as a learner for step 1, one for each view that earns its place."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -9,7 +10,7 @@ from hashldl._base.types import Array
 from hashldl._rows.training_set import Draw, TrainingSet
 from hashldl.ldl._kernel_ridge import fit_ridge
 from hashldl.ldl._learner import Predictor, Targets
-from hashldl.ldl._views import Sample, View, candidate_views, choose_views
+from hashldl.ldl._views import Sample, View, candidate_views, choose_views, tune
 
 _TUNING_ROWS = (600, 1500)
 
@@ -52,4 +53,5 @@ class ViewTrial(NamedTuple):
         degrees = targets.values[:, : len(data.label_mean)]
         few = Sample.of(data, degrees, draw, np.clip(len(data) // 16, *_TUNING_ROWS))
         candidates = candidate_views(Sample.of(data, degrees, draw))
-        return cls(*choose_views(candidates, few, fewest, n_threads), few)
+        tuned = data.side_by_side(partial(tune, sample=few), candidates, n_threads)
+        return cls(*choose_views(tuned, few, fewest), few)

@@ -1,4 +1,4 @@
-"""Logistic regression on soft labels as a learner for step 1, for text and other sparse rows."""
+"""Logistic regression on soft labels as a learner for step 1, on dense or sparse rows."""
 
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -9,7 +9,6 @@ from scipy.sparse import csr_array
 
 from hashldl._base.limits import check_result_size
 from hashldl._base.matrices import as_floats, row_slices
-from hashldl._base.threads import parallel_map
 from hashldl._base.types import Array
 from hashldl._rows.training_set import Draw, TrainingSet
 from hashldl.ldl._learner import Predictor
@@ -20,6 +19,7 @@ _MAX_ROWS, _MAX_DENSE_VALUES = 1 << 18, 1 << 24
 _PENALTIES = 30 / 3.0 ** np.arange(9)
 _MAX_STEPS, _TOLERANCE = 60, 2e-5
 _MEASURED_SPREAD = 0.5
+_DENSE_SHARE = 0.3
 
 
 class _Problem(NamedTuple):
@@ -41,7 +41,7 @@ class _Problem(NamedTuple):
 
     def solve(self, penalty: float, start: Array) -> Array:
         # Steps are measured against each coefficient's curvature, which varies widely.
-        masses = np.append(self.weights @ self.X.power(2), self.weights.sum())
+        masses = np.append(self.weights @ (self.X * self.X), self.weights.sum())
         variances = np.exp(self.log_prior) * (1 - np.exp(self.log_prior)).clip(0.1)
         units = 1 / np.sqrt(np.outer(masses, variances) + penalty)
 
@@ -108,22 +108,23 @@ class LinearLearner:
         X.eliminate_zeros()
         (X, used, scales), folds = _scaled(X), data.folds[rows]
         problem = _Problem(
-            X,
+            X.toarray() if X.nnz > _DENSE_SHARE * len(rows) * len(used) else X,
             X.sum(axis=0) / np.float32(len(rows)),
             data.distributions[rows],
             np.ones(len(rows)) if weights is None else weights,
             np.log(data.label_mean + TINY),
         )
         penalty, first = _choose_penalty(problem, folds == 0)
+        shape = data.shape[1], n_labels
 
         def solve(fold: int) -> Linear:
             # Another fold's solution has seen this fold, so it cannot be the start.
             W = problem.of(folds != fold).solve(penalty, 0 * first) if fold else first
-            coefficients = np.zeros((data.shape[1], n_labels))
+            coefficients = np.zeros(shape)
             coefficients[used] = W[:-1] * scales[:, None]
             return Linear(coefficients, W[-1] - problem.centre @ W[:-1])
 
-        models = list(parallel_map(solve, range(n_folds), self.n_threads))
+        models = data.side_by_side(solve, range(n_folds), self.n_threads)
         mean = Linear(
             sum(model.weights for model in models) / n_folds,
             sum(model.bias for model in models) / n_folds,

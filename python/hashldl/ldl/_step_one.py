@@ -22,14 +22,16 @@ LEARNERS = tuple(
 )
 
 _MIN_ROWS, _MIN_BOOSTED_ROWS = 100, 500
-_MAX_TREE_LABELS, _MAX_TREE_COLUMNS = 128, 4096
+_MAX_LABELS, _MAX_COLUMNS = 128, 4096  # For trees, and for a linear model on dense rows.
 _TRIAL_TREES, _TREES = 6, (16, 40)  # For each fold.
 _TREE_ROWS = 80_000  # A fold gets more trees while they see fewer rows than this in all.
 # Up to this many values in a row that are not their column's usual one, trees cost little.
 _FEW_ENTRIES = 48
-_MOSTLY_ZEROS = 0.3
+_MOSTLY_ZEROS, _CLEAR_DEGREE = 0.3, 0.8
+_FEW_ROWS = 1000  # Up to here a straight line often beats what more supple learners can find.
 # The shares of the squared error that a trial must save.
 _WORTH_A_FOREST, _WORTH_BOOSTING_WIDE, _WORTH_BOOSTING = 0.003, 0.05, 0.005
+_WORTH_A_LINE = 0.005
 _BLEND_ROWS, _BLEND_VALUES = 20_000, 200_000
 _TRIAL_ANCHORS, _MIN_ROWS_FOR_TRIAL_ANCHORS, _WORTH_ALL_ANCHORS = 256, 8192, 0.4
 _MAX_KEPT_COLUMNS, _KEPT_MASS = 256, 0.03
@@ -131,21 +133,42 @@ class StepOne(NamedTuple):
     def _linear(self, trial: ViewTrial, random: np.random.Generator) -> list[Fit]:
         if self.is_narrowed:
             return [_last_columns_as_logits(self.data)]
-        X = trial.sample.features
-        if len(self.data) < _MIN_ROWS or np.count_nonzero(X) > _MOSTLY_ZEROS * X.size:
+        if len(self.data) < _MIN_ROWS or not self._wants_linear(trial):
             return []
         return [self._fit(LinearLearner(int(random.integers(2**31)), self.n_threads))]
 
+    def _wants_linear(self, trial: ViewTrial) -> bool:
+        data, (X, degrees, weights, _) = self.data, trial.sample
+        if np.count_nonzero(X) <= _MOSTLY_ZEROS * X.size:
+            return True
+        if self._is_too_wide():
+            return False
+        if len(data) <= _FEW_ROWS and X.shape[1] <= _FEW_ENTRIES:
+            return True
+        # Kernels fit squared errors, which serve poorly where most rows have one clear label.
+        if np.median((degrees + data.label_mean).max(axis=1)) < _CLEAR_DEGREE:
+            return False
+        if len(data) <= 2 * len(X):
+            return True
+        held_out = LinearLearner(0, self.n_threads).fit(self._few(trial))[1][:, : degrees.shape[1]]
+        return error_saved(trial.held_out, held_out, degrees, weights) >= _WORTH_A_LINE
+
+    def _is_too_wide(self) -> bool:
+        return self.data.shape[1] > _MAX_COLUMNS or len(self.data.label_mean) > _MAX_LABELS
+
+    def _few(self, trial: ViewTrial) -> TrainingSet:
+        X, degrees, weights, folds = trial.sample
+        return TrainingSet(X, degrees + self.data.label_mean, weights, folds)
+
     def _wanted_trees(self, trial: ViewTrial, random: np.random.Generator) -> tuple[bool, bool]:
         """Tell whether to grow a forest, and whether to try boosting too."""
-        data, (X, degrees, weights, folds) = self.data, trial.sample
-        is_too_wide = data.shape[1] > _MAX_TREE_COLUMNS or degrees.shape[1] > _MAX_TREE_LABELS
-        if len(data) < _MIN_ROWS or is_too_wide:
+        data, (X, degrees, weights, _) = self.data, trial.sample
+        if len(data) < _MIN_ROWS or self._is_too_wide():
             return False, False
         may_boost = len(data) >= _MIN_BOOSTED_ROWS
         if np.count_nonzero(X) <= _FEW_ENTRIES * len(X):
             return True, may_boost
-        few = TrainingSet(X, degrees + data.label_mean, weights, folds)
+        few = self._few(trial)
         forest = ForestLearner(Binned.of(few, random), _TRIAL_TREES, 0, self.n_threads)
         held_out = forest.fit(few)[1][:, : degrees.shape[1]]
         saved = error_saved(trial.held_out, held_out, degrees, weights)

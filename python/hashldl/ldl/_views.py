@@ -7,7 +7,6 @@ import numpy as np
 from scipy.special import chdtri
 
 from hashldl._base.matrices import as_floats
-from hashldl._base.threads import parallel_map
 from hashldl._base.types import Array
 from hashldl._rows.training_set import Draw, TrainingSet, weighted
 from hashldl._rows.votes import squares
@@ -154,13 +153,13 @@ def tune(view: View, sample: Sample, *, vary_width: bool = True) -> tuple[View, 
 
 
 def choose_views(
-    views: list[View], sample: Sample, fewest: int, n_threads: int
+    tuned: list[tuple[View, Array]], sample: Sample, fewest: int
 ) -> tuple[list[View], list[Array]]:
-    """Tune each view, and keep the best with those that improve its blend enough to pay.
+    """Keep the best of the tuned views, with those that improve its blend enough to pay.
 
     Return them, and their held-out predictions.
     """
-    remaining = list(parallel_map(lambda view: tune(view, sample), views, n_threads))
+    remaining = list(tuned)
     chosen: list[View] = []
     predictions: list[Array] = []
     error = np.inf
