@@ -85,6 +85,9 @@ def test_rows_without_ids_are_numbered_on(run):
     [
         ("a.txt", "\ufeff007\r\n\r\né.png\r\n007", []),
         ("a.csv", "id\n007\né.png\n", []),
+        ("a.txt", "name\n007\né.png\n", ["--header-rows", "1"]),
+        ("a.csv", "id,\n007,\né.png,\n", []),
+        ("a.csv", "id,why,\na.png,x,\n007,x,\nb.png,y,\né.png,y,\n", ["--missing-ok"]),
         ("a.csv", "why;id\nblurred;007\ndark;é.png\n", []),
         ("a.csv", "file,why\n007,blurred\né.png,dark\n", ["--id", "file"]),
         ("a.csv", "é.png\n007\n", ["--header-rows", "0"]),
@@ -233,6 +236,27 @@ def test_arrivals_are_checked_against_the_index_and_each_other(run):
     ]
     again = table(run("dedupe", "photos.csv", "--against", "i.hldl", "--radius", "0"))
     assert again["in_index"].all()
+
+
+@pytest.mark.parametrize("options", [[], ["--ignore", "id"]])
+def test_only_new_arrivals_are_added(run, refused, options):
+    run("index", "photos.csv", "-o", "i.hldl", *options)
+    before = ids()
+    save("new.csv", {"far": 2**40 - 1, "=new": 0xFF00, "copy": 0xFF00})
+    check = ["dedupe", "new.csv", "--against", "i.hldl", "--radius", "0", "-o", "out.csv", *options]
+    run(*check)
+    assert "--kept" in refused("remove", "i.hldl", "out.csv")
+    assert "same items" in refused("add", "i.hldl", "photos.csv", "--kept", "out.csv", *options)
+    for _ in range(2):  # The second time, nothing is new.
+        run("add", "i.hldl", "new.csv", "--kept", "out.csv", *options)
+        assert ids() == [*before, 5 if options else "=new"]
+        run(*check)
+
+
+def test_an_id_that_is_kept_once_is_not_removed(run):
+    Path("groups.csv").write_text("id,group,keep\nfar,far,TRUE\nfar,far,FALSE\n007,far,FALSE\n")
+    run("remove", "i.hldl", "groups.csv")
+    assert ids() == ["a.jpg", "=1+1", "é.png", "far"]
 
 
 def test_dedupe_with_a_recall_finds_copies(run, monkeypatch):

@@ -216,6 +216,18 @@ def test_text_ids_follow_their_rows_through_learning(keep_vectors):
     assert_array_equal(named.search(X[:50])[1].astype(int), numbered.search(X[:50])[1])
 
 
+def test_a_file_gains_no_array_with_each_add(kind, tmp_path):
+    kind.new().save(path := tmp_path / "index")
+    counts = []
+    for start in range(0, 3000, 600):
+        index = hashldl.load(path)
+        index.add(kind.rows(range(start, start + 600)))
+        index.save(path)
+        counts.append(len(container.read(path, mapped=False, verify=True)[2]))
+    assert max(counts) <= 2  # Vectors come in two types.
+    assert_array_equal(hashldl.load(path).get(range(3000)), kind.rows(range(3000)))
+
+
 def test_a_removed_id_s_text_is_not_saved(kind, tmp_path):
     index = kind.new()
     index.add(kind.rows(range(3)), ["first", "a-secret", "last"])

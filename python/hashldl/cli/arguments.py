@@ -52,7 +52,10 @@ def _declare(parser: argparse.ArgumentParser, parameter: inspect.Parameter) -> l
     default = None if is_required else parameter.default
     help = declared.help + (f" [default: {default}]" if default and kind is not bool else "")
     shared: dict[str, Any] = {"dest": parameter.name, "help": help.replace("%", "%%")}
-    of_value = shared | {"type": str if is_list else kind, "metavar": declared.metavar}
+    of_value: dict[str, Any] = shared | {
+        "type": str if is_list else kind,
+        "metavar": declared.metavar,
+    }
     if isinstance(declared, Argument):
         count: Any = "+" if is_list else None if is_required else "?"
         parser.add_argument(**of_value, nargs=count)

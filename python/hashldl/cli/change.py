@@ -18,6 +18,25 @@ from hashldl.cli.options import (
 from hashldl.cli.saved_index import changing, open_rows_for
 
 
+def _only_kept(X: Any, column: Any, groups: Path) -> tuple[Any, Any]:
+    """Return the rows and ids that a table of groups keeps, once it is seen to be theirs."""
+    import numpy as np
+    import pyarrow as pa
+
+    from hashldl._base.arrow import as_numbers
+    from hashldl._base.spreadsheet import as_text
+    from hashldl.datasets.ids import read_groups
+
+    listed, is_kept = read_groups(groups)
+    own = map(str, range(X.shape[0])) if column is None else column.to_pylist()
+    if len(listed) != X.shape[0] or any(
+        theirs not in (id, as_text(id)) for id, theirs in zip(own, listed.to_pylist(), strict=True)
+    ):
+        raise ValueError(f"{groups} does not list the same items in the same order as the data")
+    rows = np.flatnonzero(as_numbers(is_kept.cast(pa.uint8())))
+    return X[rows], None if column is None else column.filter(is_kept)
+
+
 def add(
     index_file: IndexFile,
     data: Annotated[str, Argument(metavar="DATA", help="Vectors or codes, as indexed.")],
@@ -25,6 +44,10 @@ def add(
     replace: Annotated[
         bool, Option("--replace", help="An id that is in the index gets its new row.")
     ] = False,
+    kept: Annotated[
+        Path | None,
+        Option(metavar="GROUPS", help="Add only the rows that this output of dedupe keeps."),
+    ] = None,
     codes: OtherCodes = None,
     as_json: AsJson = False,
     jobs: Jobs = None,
@@ -35,6 +58,7 @@ def add(
     Examples:
       hashldl add photos.hldl new.csv
       hashldl add products.hldl changed.parquet --replace
+      hashldl add photos.hldl uploads.csv --kept checked.csv
     """
     from hashldl.cli.ids import explaining_ids, ids_for
 
@@ -43,9 +67,10 @@ def add(
         with progress("Reading"), rows_of(data):
             file = open_rows_for(index, data, codes, file_options, queries=False)
             X, column, _ = file.read()
-        if column is None and (
-            replace or index.id_type is str or index.annotations.get("id_column")
-        ):
+        if kept:
+            X, column = _only_kept(X, column, kept)
+        has_own_ids = index.id_type is str or index.annotations.get("id_column")
+        if column is None and (replace or has_own_ids):
             raise ValueError(f"{data} has no ids, which these items need; name them with --id")
         ids = None if column is None else ids_for(index, column, data)
         n_before = len(index)

@@ -31,7 +31,7 @@ def within(
 ) -> Iterator[Hits]:
     """A query may find every item, so a call takes only as many as the last one's hits allow."""
     start, step = 0, max(1, _USUAL_HITS // max(1, min(len(index), most or len(index))))
-    while start < len(Q):
+    while start < Q.shape[0]:
         try:
             distances, ids = index.radius_search(Q[start : start + step], radius, most, n_jobs=jobs)
         except RowError as error:

@@ -7,8 +7,8 @@ The library's messages know only Python. They put a keyword between backticks, a
 import re
 
 _SAME_NAMES = """
-    codes decimal encoding features group header_rows ignore labels labels_file labels_id metric
-    normalize radius recall rerank sheet skip_rows totals_row weights
+    codes decimal encoding features group header_rows ignore kept labels labels_file labels_id
+    metric normalize radius recall rerank sheet skip_rows totals_row weights
 """
 _FLAGS = {
     **{keyword: "--" + keyword.replace("_", "-") for keyword in _SAME_NAMES.split()},

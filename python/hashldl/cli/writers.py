@@ -27,7 +27,7 @@ _NUMBER = r"^[-+]?\d+(\.\d+)?$"
 def _may_have_formulas(texts: Any) -> bool:
     """Look at each text's first byte. That is quicker than importing Arrow's functions."""
     _, offsets, utf8 = texts.buffers()
-    starts = np.frombuffer(offsets, np.int32 if texts.type == pa.string() else np.int64)
+    starts: Any = np.frombuffer(offsets, np.int32 if texts.type == pa.string() else np.int64)
     starts = starts[texts.offset :][: len(texts) + 1]
     firsts = np.frombuffer(utf8 or b"", np.uint8)[starts[:-1][np.diff(starts) > 0]]
     return bool(np.isin(firsts, list(map(ord, FORMULA_STARTS))).any())

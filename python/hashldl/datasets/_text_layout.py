@@ -156,7 +156,9 @@ def _is_header(row: Row, below: list[Row], kinds: list[Kind]) -> bool | None:
     if any(vector_length(cell) > 1 or hash_spelling([cell]) for cell in row.cells):
         return False
     if "number" not in kinds:
-        return "vector" in kinds or not any(row.cells[-1] == other.cells[-1] for other in below)
+        last = max((i for i, kind in enumerate(kinds) if kind != "empty"), default=0)
+        is_repeated = any(other.cells[last : last + 1] == [row.cells[last]] for other in below)
+        return "vector" in kinds or not is_repeated
     cells = [cell for cell, kind in zip(row.cells, kinds, strict=True) if kind == "number"]
     numbers = [cell for cell in cells if looks_numeric(cell)]
     n_words = sum(not looks_numeric(cell) and not is_missing(cell) for cell in cells)

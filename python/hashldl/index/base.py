@@ -20,6 +20,7 @@ GroupMethod = Literal["leader", "components", "butina"]
 
 # Removed rows are only masked out until they are this share of all rows, and at least this many.
 _MAX_REMOVED_SHARE, _FEW_REMOVED = 1 / 16, 32
+_MERGED_BYTES = 1 << 20
 
 _indexes: "weakref.WeakSet[Index]" = weakref.WeakSet()
 
@@ -59,8 +60,8 @@ def check_cap(max_results: int | None) -> int:
 
 def check_radius(radius: Any, metric: str) -> float:
     """Inner products are negated, so only their radius may be below zero."""
-    is_signed = metric == "inner_product" and isinstance(radius, Real) and type(radius) is not bool
-    check_number("radius", abs(radius) if is_signed else radius, allow_zero=True)
+    is_negated = metric == "inner_product" and isinstance(radius, Real) and radius < 0
+    check_number("radius", -radius if is_negated else radius, allow_zero=True)
     return float(radius)
 
 
@@ -84,6 +85,20 @@ def groups_among(
     check_choice("method", method, METHODS)
     numbers, leaders, _ = group_rows(rows, metric, radius, method, n_threads, search=search)
     return ids_at(rows.contents, numbers), ids_at(rows.contents, leaders)
+
+
+def merged(parts: list[Array]) -> list[Array]:
+    """Join small parts, or a file would gain one with each load, add and save."""
+    runs: list[list[Array]] = []
+    n_bytes = 0
+    for part in parts:
+        n_bytes += part.nbytes
+        if runs and runs[-1][0].dtype == part.dtype and n_bytes <= _MERGED_BYTES:
+            runs[-1].append(part)
+        else:
+            runs.append([part])
+            n_bytes = part.nbytes
+    return [run[0] if len(run) == 1 else np.concatenate(run) for run in runs]
 
 
 def _without(contents: Contents, ids: Ids) -> Contents:

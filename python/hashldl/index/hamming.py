@@ -8,7 +8,7 @@ from hashldl._base.threads import thread_count
 from hashldl._base.types import Array, Codes, MatrixLike
 from hashldl._base.validation import check_choice, check_integer, check_n_bits, check_number
 from hashldl.codes import check_codes
-from hashldl.index.base import GroupMethod, Index, check_cap, groups_among, pairs_among
+from hashldl.index.base import GroupMethod, Index, check_cap, groups_among, merged, pairs_among
 from hashldl.index.ids import added_ids, check_ids, from_saved_ids, saved_ids, with_ids
 
 CodeMetric = Literal["hamming", "jaccard", "tanimoto"]
@@ -203,7 +203,7 @@ class HammingIndex(Index):
 
     def saved_state(self) -> dict[str, Any]:
         contents = self._contents.compacted()
-        codes = {"n_bits": self._n_bits, "blocks": contents.blocks()}
+        codes = {"n_bits": self._n_bits, "blocks": merged(contents.blocks())}
         return {"metric": self.metric, "rows": saved_ids(contents), **codes}
 
     @classmethod

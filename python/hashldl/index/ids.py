@@ -29,7 +29,7 @@ def as_array(ids: MatrixLike) -> Array:
 
 
 def _is_int64(item: Any) -> bool:
-    return (type(item) is int or isinstance(item, np.integer)) and -(2**63) <= item < 2**63
+    return (type(item) is int or isinstance(item, np.integer)) and -(2**63) <= int(item) < 2**63
 
 
 def check_ids(ids: MatrixLike, name: str = "ids") -> Ids:

@@ -22,6 +22,7 @@ from hashldl.index.base import (
     check_cap,
     check_radius,
     groups_among,
+    merged,
     pairs_among,
 )
 from hashldl.index.duplicates import Search
@@ -470,9 +471,9 @@ class VectorIndex(Index):
         with self._lock:
             contents, codes, recipe = self._contents, self._codes, self._recipe
         contents = contents.compacted()
-        scan = cells = None
+        segments, scan, cells = contents.segments(), None, None
         if isinstance(codes, Scorer):
-            scan = {"scorer": codes, "blocks": contents.blocks()}
+            scan = {"scorer": codes, "blocks": merged(contents.blocks())}
         elif codes:
             sizes, radii, words = contents.cells.saved()
             cells = {"learned": codes, "sizes": sizes, "radii": radii, "words": words}
@@ -481,7 +482,7 @@ class VectorIndex(Index):
             "feature_names": self.feature_names,
             "random_state": recipe.random_state if isinstance(recipe.random_state, int) else None,
             "rows": saved_ids(contents),
-            "vectors": contents.segments(),
+            "vectors": segments and merged(segments),
             "scan": scan,
             "cells": cells,
         }
