@@ -193,6 +193,15 @@ def test_refusals_name_the_cause(refused, line, message):
     assert message in refused(*line.split())
 
 
+def test_a_bad_query_is_named_by_its_row_in_the_file(run, refused):
+    X = np.ones((60, 2))
+    np.save("X.npy", X)
+    run("index", "X.npy", "--metric", "cosine", "-o", "i.hldl")
+    X[41] = 0
+    np.save("X.npy", X)
+    assert "X.npy: row 41 of" in refused("search", "i.hldl", "X.npy", "--radius", "0")
+
+
 def test_dedupe_does_not_chain_unless_asked(run):
     assert rows(run("dedupe", "photos.csv", "--radius", "1", "--json")) == [
         ("a.jpg", "a.jpg", True, 0),

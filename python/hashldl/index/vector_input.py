@@ -4,7 +4,7 @@ import numpy as np
 
 from hashldl._base.matrices import is_readable, is_sparse, row_slices
 from hashldl._base.types import Array, MatrixLike
-from hashldl._base.validation import check_finite, column_names
+from hashldl._base.validation import RowError, check_finite, column_names
 from hashldl._rows.nearest import lengths_of
 
 _TYPES = [np.dtype(name) for name in ("uint8", "float16", "float32", "float64")]
@@ -57,9 +57,9 @@ def check_vectors(X: MatrixLike, metric: str) -> Array:
     if metric == "cosine" or X.dtype.itemsize > 4:
         lengths = lengths_of(X)
         if lengths.max(initial=0) > MAX_MAGNITUDE:
-            raise ValueError(f"row {lengths.argmax()} of X is too large to measure")
+            raise RowError("", lengths.argmax(), " of X is too large to measure")
         if metric == "cosine" and lengths.min(initial=1) < 1 / MAX_MAGNITUDE:
-            raise ValueError(f"row {lengths.argmin()} of X is zero, so it has no cosine")
+            raise RowError("", lengths.argmin(), " of X is zero, so it has no cosine")
     return X
 
 
