@@ -162,10 +162,11 @@ def lightgbm_forest(X, D, held_out):
 
 
 def xgboost_forest(X, D, held_out):
+    """A tree for each label is many times faster here than its trees with several outputs."""
     import xgboost
 
     settings = {
-        "multi_strategy": "multi_output_tree",
+        "num_parallel_tree": N_TREES,
         "base_score": 0,
         "eta": 1,
         "lambda": 1e-5,
@@ -178,8 +179,7 @@ def xgboost_forest(X, D, held_out):
     }
     offsets = (D - D.mean(axis=0))[~held_out]
     rows = xgboost.QuantileDMatrix(X[~held_out], offsets, max_bin=n_bins(X), nthread=1)
-    models = [xgboost.train(XGBOOST | settings | {"seed": i}, rows, 1) for i in range(N_TREES)]
-    return from_offsets(lambda Q: sum(x.inplace_predict(Q) for x in models) / N_TREES, D)
+    return from_offsets(xgboost.train(XGBOOST | settings, rows, 1).inplace_predict, D)
 
 
 BOOSTERS = {

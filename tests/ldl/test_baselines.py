@@ -145,3 +145,13 @@ def test_accuracy_on_sbu_3dfe(name, published, allowed, public_data):
     assert result.mean("chebyshev") <= published[0] * (1 + allowed)
     assert result.mean("kl_divergence") <= published[1] * (1 + allowed)
     assert result.mean("intersection") >= published[2] * (1 - allowed)
+
+
+def test_cpnn_loses_nothing_by_small_batches_on_wide_rows(monkeypatch):
+    X, D = labelled_rows(4500, 200)
+    batched = CPNN(random_state=0).fit(X[500:], D[500:])
+    monkeypatch.setattr(cpnn, "_MIN_BATCHED_ROWS", 5000)
+    whole = CPNN(random_state=0).fit(X[500:], D[500:])
+    found, expected = (metrics.kl_divergence(D[:500], x.predict(X[:500])) for x in (batched, whole))
+    assert batched.n_iter_ < whole.n_iter_ / 2
+    assert found < expected

@@ -31,7 +31,7 @@ _MIN_GAIN = 1e-4
 _FIRST_STEP, _LARGEST_STEP, _GROWTH, _SHRINKAGE = 0.01, 0.05, 1.2, 0.5
 _DECAY = 0.1
 _MIN_BATCHED_ROWS, _BATCH_ROWS, _MAX_BATCHES = 3000, 128, 256
-_RATE, _BATCHED_PATIENCE = 0.01, 4
+_RATE, _BATCHED_PATIENCE = 0.03, 4
 _ROWS_PER_ITERATION, _MAX_ITERATIONS_PER_PASS = 1000, 12
 _TINY = 1e-9
 
@@ -128,6 +128,9 @@ def _adam(
     """Yield the mean network of each pass, which lacks most of the small batches' noise."""
     n_rows, n_steps = len(rows.D), 0
     slope, square = np.zeros_like(network), np.zeros_like(network)
+    # The noise of all the inputs' steps adds up in a unit.
+    rates = np.full((len(network), 1), _RATE, np.float32)
+    rates[:-3] /= np.sqrt(len(network))
     size = max(_BATCH_ROWS, n_rows // _MAX_BATCHES)
     while True:
         total, batches = 0 * network, np.array_split(random.permutation(n_rows), n_rows // size)
@@ -136,7 +139,7 @@ def _adam(
             slope += 0.1 * (gradient - slope)
             n_steps += 1
             square += max(0.01, 1 / n_steps) * (np.square(gradient) - square)
-            network = network - _RATE * slope / (np.sqrt(square) + _TINY)
+            network = network - rates * slope / (np.sqrt(square) + _TINY)
             total += network
         yield total / len(batches)
 
@@ -201,7 +204,7 @@ class CPNN(LDLEstimator):
             )  # Uneven rows tell less than their sum.
             decay = _DECAY * np.append(on_inputs, [0, 0, 0.1])[:, None]
 
-            if len(training.D) < _MIN_BATCHED_ROWS:
+            if len(training.D) * effective_share(data.weights) < _MIN_BATCHED_ROWS:
                 networks, patience = _rprop(training, network.copy(), decay), _PATIENCE
             else:
                 networks = _adam(training, network.copy(), decay, random)
