@@ -131,28 +131,57 @@ class CodeSpace final : public Space {
     return double(n_close) * kNanosecondsPerPair > kSampledPairs * per_pair;
   }
 
+  // The code with each bit as most of these rows have it. Flipping its bits in all codes changes no
+  // Hamming distance, and leaves those of a crowd with few planes to add up.
+  std::vector<uint64_t> centre_of(RowList rows) const {
+    constexpr size_t kVoters = 63;
+    std::vector<uint64_t> centre(n_words_);
+    for (size_t j = 0; metric_ == CodeMetric::kHamming && j < n_bits_; ++j) {
+      size_t votes = 0;
+      for (size_t i = 0; i < kVoters; ++i)
+        votes += code(rows[i * rows.size() / kVoters])[j / 64] >> j % 64 & 1;
+      centre[j / 64] |= uint64_t{2 * votes > kVoters} << j % 64;
+    }
+    return centre;
+  }
+
   // The scan counts a row once, so it takes the rows with each binary digit of a weight in turn.
   void count_by_scan(RowList queries, RowList rows, const uint32_t* weights, uint32_t* counts) {
-    const Probes probes = code_probes(codes_.get(), n_rows, n_bits_, metric_);
+    const std::vector<uint64_t> centre = centre_of(rows);
+    std::vector<uint64_t> centred;
+    for (const RowList list : {queries, rows}) {
+      for (const uint32_t row : list) {
+        for (size_t w = 0; w < n_words_; ++w) centred.push_back(code(row)[w] ^ centre[w]);
+      }
+    }
+    const Probes probes = code_probes(centred.data(), queries.size(), n_bits_, metric_);
     for (int digit = 0; digit < 32; ++digit) {
       std::vector<uint32_t> chosen;
-      for (const uint32_t row : rows) {
-        if (weights[row] >> digit & 1) chosen.push_back(row);
+      for (size_t i = 0; i < rows.size(); ++i) {
+        if (weights[rows[i]] >> digit & 1) chosen.push_back(uint32_t(queries.size() + i));
       }
       if (chosen.empty()) continue;
-      const CountOrder base(codes_.get(), n_bits_, chosen, workers);
+      const CountOrder base(centred.data(), n_bits_, chosen, workers);
       const auto count_batch = [&](size_t task, size_t) {
         std::vector<RangeQuery> batch;
         for (size_t i = task * kBatch; i < std::min(queries.size(), (task + 1) * kBatch); ++i) {
-          batch.push_back({queries[i], {0, chosen.size()}});
+          batch.push_back({i, {n_surely_close(base, &centred[i * n_words_]), chosen.size()}});
         }
         const auto found = count_in_ranges(base.store(), probes, batch, limit_, workers);
-        for (size_t i = 0; i < batch.size(); ++i)
-          counts[batch[i].query] += uint32_t(found[i] << digit);
+        for (size_t i = 0; i < batch.size(); ++i) {
+          counts[queries[batch[i].query]] += uint32_t((batch[i].rows.begin + found[i]) << digit);
+        }
       };
       workers.run(ceil_div(queries.size(), kBatch), threads_for(queries.size(), chosen.size()),
                   count_batch);
     }
+  }
+
+  // Two codes are no more bits apart than they have set in all. Only whole blocks are counted.
+  size_t n_surely_close(const CountOrder& base, const uint64_t* query) const {
+    const uint32_t ones = kernels_.count_ones(query, n_words_);
+    if (metric_ != CodeMetric::kHamming || ones > limit_) return 0;
+    return base.n_with_at_most(limit_ - ones) / kBlockRows * kBlockRows;
   }
 
   const size_t n_bits_, n_words_ = words_for(n_bits_);

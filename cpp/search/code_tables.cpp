@@ -16,12 +16,9 @@ constexpr size_t kWidestKey = 30;
 constexpr size_t kRun = 128;
 
 // A counting sort.
-void fill(CodeTables::Table& table, const std::shared_ptr<uint64_t[]>& codes, size_t n_rows,
-          Workers& workers) {
+void fill(CodeTables::Table& table, const uint64_t* codes, size_t n_rows, Workers& workers) {
   const size_t n_words = table.bits.n_words, n_keys = size_t{1} << table.bits.width;
-  table.starts = zeroed<uint32_t>(n_keys + 2);
-  table.rows = allocate<uint32_t>(n_rows);
-  table.codes = n_words == 1 ? allocate<uint64_t>(n_rows) : codes;
+  std::fill_n(table.starts, n_keys + 2, 0);
   const auto for_each_run = [&](uint32_t* counters, const auto& visit) {
     uint32_t keys[kRun];
     for (size_t first = 0; first < n_rows; first += kRun) {
@@ -34,7 +31,7 @@ void fill(CodeTables::Table& table, const std::shared_ptr<uint64_t[]>& codes, si
     }
   };
   // Each counter ends as the start of the next bucket, which is where `starts` has that.
-  uint32_t* starts = table.starts.get();
+  uint32_t* starts = table.starts;
   for_each_run(starts + 2, [](size_t, auto) {});
   std::partial_sum(starts, starts + n_keys + 2, starts);
   for_each_run(starts + 1, [&](size_t first, std::span<const uint32_t> places) {
@@ -103,14 +100,19 @@ CodeTables::CodeTables(const BlockStore& store, Workers& workers)
   const auto codes = read_all(store, workers);
   const BitSample sample(codes.get(), n_words, n_rows(), store.n_bits());
   shape_ = {n_rows(), store.n_bits(), sample.information()};
+  const size_t per_table = n_rows() + (size_t{1} << shape_.width) + 2;
+  numbers_ = allocate<uint32_t>(shape_.n_tables * per_table);
+  codes_ = n_words == 1 ? allocate<uint64_t>(shape_.n_tables * n_rows()) : codes;
   masks_.resize(shape_.n_tables * n_words);
   for (const auto& group : sample.deal(shape_.n_tables, shape_.width)) {
     uint64_t* mask = &masks_[tables_.size() * n_words];
     for (const auto& bit : group) mask[bit.index / 64] |= uint64_t{1} << bit.index % 64;
-    tables_.push_back({{mask, n_words, group.size(), group.size()}, {}, {}, {}});
+    uint32_t* rows = &numbers_[tables_.size() * per_table];
+    uint64_t* own = &codes_[n_words == 1 ? tables_.size() * n_rows() : 0];
+    tables_.push_back({{mask, n_words, group.size(), group.size()}, rows + n_rows(), rows, own});
   }
   workers.run(tables_.size(), workers.threads_for(shape_.build_cost()),
-              [&](size_t table, size_t) { fill(tables_[table], codes, n_rows(), workers); });
+              [&](size_t table, size_t) { fill(tables_[table], codes.get(), n_rows(), workers); });
 }
 
 }  // namespace hashldl

@@ -26,8 +26,8 @@ class CodeTables {
  public:
   struct Table {
     KeyBits bits;
-    std::shared_ptr<uint32_t[]> starts, rows;
-    std::shared_ptr<uint64_t[]> codes;  // As in a Bucket.
+    uint32_t *starts, *rows;
+    uint64_t* codes;  // As in a Bucket.
   };
 
   CodeTables(const BlockStore& store, Workers& workers);
@@ -42,6 +42,9 @@ class CodeTables {
   TableShape shape_;
   std::vector<uint64_t> masks_;
   std::vector<Table> tables_;
+  // All tables share two allocations, which are then large enough for huge pages.
+  std::shared_ptr<uint32_t[]> numbers_;
+  std::shared_ptr<uint64_t[]> codes_;
 };
 
 // All the rows of a store, as packed codes.

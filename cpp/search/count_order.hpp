@@ -22,6 +22,7 @@ class CountOrder {
   const BlockStore& store() const { return store_; }
   // The row that each place in the store holds.
   std::span<const uint32_t> rows() const { return rows_; }
+  size_t n_with_at_most(size_t n_ones) const { return starts_[n_ones + 1]; }
   RowRange places_within(const uint64_t* query, uint32_t limit) const;
 
  private:

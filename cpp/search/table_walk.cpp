@@ -98,28 +98,33 @@ class TableWalk {
   void open(Lookup& lookup) const {
     const CodeTables::Table& table = *lookup.table;
     const size_t start = table.starts[lookup.key], size = table.starts[lookup.key + 1] - start;
-    const uint64_t* codes = table.codes.get() + (n_words_ == 1 ? start : 0);
-    const uint32_t* rows = table.rows.get() + start;
+    const uint64_t* codes = table.codes + (n_words_ == 1 ? start : 0);
+    const uint32_t* rows = table.rows + start;
     lookup.bucket = {codes, rows, size};
     Walker& walker = *lookup.walker;
     walker.spent += TableShape::kPerLookup + per_entry_ * double(size);
     const double share = walker.radius < known_steps_ ? 1 : 2 * kShareForBlindSteps;
     walker.gave_up |= walker.spent > share * all_.scan_cost;
 
-    const size_t n_fetched = std::min(size, kPrefetchedEntries);
-    const auto fetch = [&](const auto* entries) {
-      prefetch_bytes(entries, n_fetched * sizeof *entries);
-      prefetch_bytes(entries + n_fetched - (n_fetched > 0), 1);
-    };
-    if (n_words_ == 1) fetch(codes);
+    if (size == 0) return;
+    const size_t last = std::min(size, kPrefetchedEntries) - 1;
+    if (n_words_ == 1) {
+      prefetch_bytes(codes, last * sizeof *codes);
+      prefetch_bytes(codes + last, 1);
+    }
     // Most hits are in the query's own buckets.
-    if (n_words_ > 1 || lookup.step < shape_.n_tables) fetch(rows);
+    if (n_words_ > 1 || lookup.step < shape_.n_tables) {
+      prefetch_bytes(rows, 1);
+      prefetch_bytes(rows + last, 1);
+    }
   }
 
   void prefetch_codes(const Bucket& bucket) const {
     for (const uint32_t row : std::span(bucket.rows, std::min(bucket.size, kComparedAtOnce))) {
       prefetch_bytes(bucket.codes + row * n_words_, n_words_ * sizeof(uint64_t));
     }
+    // GCC drops the calls of a function that only prefetches.
+    std::atomic_signal_fence(std::memory_order_seq_cst);
   }
 
   void compare(const Lookup& lookup) {
