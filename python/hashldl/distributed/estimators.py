@@ -81,8 +81,8 @@ def fit(
             None, check_weights(sample_weight, len(data)), check_groups(groups, len(data))
         )
     estimator.fit_training_set(data, labels)
-    if encoder is not None:
-        vars(estimator).update(encoder_=encoder, n_features_in_=len(encoder.columns))
+    if isinstance(estimator, LDLEstimator) and encoder is not None:
+        estimator.encoder_, estimator.n_features_in_ = encoder, len(encoder.columns)
     if (names := _column_names(X)) is not None:
         estimator.feature_names_in_ = names
     return estimator

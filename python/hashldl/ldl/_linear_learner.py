@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.optimize import minimize
-from scipy.sparse import csr_array
+from scipy.sparse import csr_array, hstack
 
 from hashldl._base.limits import check_result_size
 from hashldl._base.matrices import as_floats, row_slices
@@ -19,6 +19,7 @@ _MAX_ROWS, _MAX_DENSE_VALUES = 1 << 18, 1 << 24
 _PENALTIES = 30 / 3.0 ** np.arange(9)
 _MAX_STEPS, _TOLERANCE = 60, 2e-5
 _MEASURED_SPREAD = 0.5
+_LEAST_SPREAD = 1e-12  # As a share of a column's size. Less is rounding.
 _DENSE_SHARE = 0.3
 
 
@@ -60,24 +61,27 @@ class _Problem(NamedTuple):
         return found.x.reshape(units.shape) * units
 
 
-def _scaled(X: Any) -> tuple[Any, Array, Array]:
-    """Return the columns that two rows or more fill, scaled, with their numbers and scales.
+def _scaled(X: Any) -> tuple[Any, Array, Array, Array]:
+    """Return ``X[:, used] * scales - shifts`` for the columns that two rows fill, and those three.
 
-    Mostly filled columns are measurements, and get one spread. The rest are counts or flags.
+    Mostly filled columns are measurements, and get one centre and spread. The rest are counts or
+    flags.
     """
     counts = np.bincount(X.indices, minlength=X.shape[1])
-    used = np.flatnonzero(counts > 1)
-    X = X[:, used]
-    peaks = np.zeros(len(used))
+    peaks = np.zeros(X.shape[1])
     np.maximum.at(peaks, X.indices, np.abs(X.data))
-    is_filled = counts[used] > X.shape[0] / 2
-    scales = 1 / np.maximum(peaks, min(1, peaks[~is_filled].max(initial=TINY)))
-    spreads = (X[:, is_filled].toarray() / peaks[is_filled]).std(axis=0)
-    # Float32 cannot centre a column that hardly varies.
-    scales[is_filled] = _MEASURED_SPREAD / np.where(spreads > 1e-4, spreads, np.inf)
-    scales[is_filled] /= peaks[is_filled]
-    X.data *= scales[X.indices]
-    return X.astype(np.float32), used, scales
+    is_filled = counts > max(1, X.shape[0] / 2)
+    filled, rare = np.flatnonzero(is_filled), np.flatnonzero(~is_filled & (counts > 1))
+    measured = X[:, filled].toarray() / peaks[filled]
+    centres, spreads = measured.mean(axis=0), measured.std(axis=0)
+    factors = _MEASURED_SPREAD / np.where(spreads > _LEAST_SPREAD, spreads, np.inf)
+    measured -= centres
+    measured *= factors
+    flags, flag_scales = X[:, rare], 1 / peaks[rare].clip(min(1, peaks[rare].max(initial=TINY)))
+    flags.data *= flag_scales[flags.indices]
+    scaled = hstack([csr_array(measured, dtype=np.float32), flags], "csr", np.float32)
+    scales, shifts = np.append(factors / peaks[filled], flag_scales), centres * factors
+    return scaled, np.append(filled, rare), scales, np.pad(shifts, (0, len(rare)))
 
 
 def _by_fold(part: TrainingSet, folds: Array, models: list[Linear], n_threads: int) -> Array:
@@ -106,7 +110,7 @@ class LinearLearner:
         X = csr_array(data.take(rows).features, dtype=np.float64)
         X.sum_duplicates()
         X.eliminate_zeros()
-        (X, used, scales), folds = _scaled(X), data.folds[rows]
+        (X, used, scales, shifts), folds = _scaled(X), data.folds[rows]
         problem = _Problem(
             X.toarray() if X.nnz > _DENSE_SHARE * len(rows) * len(used) else X,
             X.sum(axis=0) / np.float32(len(rows)),
@@ -122,7 +126,7 @@ class LinearLearner:
             W = problem.of(folds != fold).solve(penalty, 0 * first) if fold else first
             coefficients = np.zeros(shape)
             coefficients[used] = W[:-1] * scales[:, None]
-            return Linear(coefficients, W[-1] - problem.centre @ W[:-1])
+            return Linear(coefficients, W[-1] - (problem.centre + shifts) @ W[:-1])
 
         models = data.side_by_side(solve, range(n_folds), self.n_threads)
         mean = Linear(

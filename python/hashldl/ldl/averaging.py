@@ -98,7 +98,7 @@ class CodeAverager(Storable):
             np.vstack([self.codes, codes]),
             np.vstack([self.distributions, distributions]),
             more_weights(self.weights, n_old, weights),
-            None if twins is None else np.append(self.twins, twins),
+            None if self.twins is None or twins is None else np.append(self.twins, twins),
         )
         if len(codes) <= spare_rows(n_old):
             grown._make_room(spare_rows(n_old))
