@@ -70,7 +70,8 @@ def _list_pairs(
         pending = pending[is_crowded[pending]]
         if len(pending) < 4 * FEWEST_TO_SEARCH:
             break
-    pairs = np.unique(np.concatenate(found))
+    pairs = np.sort(np.concatenate(found))
+    pairs = pairs[np.diff(pairs, prepend=np.uint64(0)) > 0]  # Many times as quick as np.unique.
     return (pairs >> 32).astype(np.uint32), pairs.astype(np.uint32), is_crowded
 
 
