@@ -25,7 +25,13 @@ class TableWalk {
       : all_(all), k_(rule.k), workers_(workers) {
     const uint32_t radius = std::min<uint32_t>(rule.max_distance, uint32_t(shape_.n_bits));
     walkers_.reserve(queries.size());
-    for (const size_t query : queries) walkers_.push_back({all.codes + query * n_words_, radius});
+    codes_.resize(queries.size() * n_words_);
+    for (const size_t query : queries) {
+      uint64_t* code = &codes_[walkers_.size() * n_words_];
+      std::copy_n(all.codes + query * n_words_, n_words_, code);
+      code[n_words_ - 1] &= low_bits(shape_.n_bits - 64 * (n_words_ - 1));
+      walkers_.push_back({code, radius});
+    }
   }
 
   std::vector<bool> fill(std::span<Selection<uint32_t>> selections) {
@@ -141,6 +147,7 @@ class TableWalk {
         return hit.row >= all_.n_rows || !is_marked(all_.mask, hit.row);
       });
       if (count) walker.hits.insert(walker.hits.end(), hits, end);
+      if (walker.hits.size() / 2 > k_ + kComparedAtOnce) tighten(walker);
       if (walker.radius >= known_steps_) walker.spent += kNanosecondsPerHit * double(count);
     }
   }
@@ -164,6 +171,7 @@ class TableWalk {
   const uint32_t known_steps_ = shape_.steps_within(kShareForKnownSteps * all_.scan_cost);
   const uint32_t blind_steps_ =
       k_ < all_.n_rows ? shape_.steps_within(kShareForBlindSteps * all_.scan_cost) : 0;
+  std::vector<uint64_t> codes_;  // The queries, without stray padding bits.
   std::vector<Walker> walkers_;
   Lookup queue_[kQueued];
   size_t n_queued_ = 0, n_flushes_ = 0;

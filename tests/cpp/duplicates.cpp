@@ -111,8 +111,8 @@ TEST_CASE("pairs and groups of vectors match brute force") {
 
 TEST_CASE("concurrent threads find the pairs that searches through the tables do") {
   for (const size_t n_bits : {64, 100}) {
-    const size_t n_rows = 20'001, n_words = words_for(n_bits);
-    const auto codes = clustered_codes(n_rows, n_bits, 9000);
+    const size_t n_rows = 50'001, n_words = words_for(n_bits);
+    const auto codes = clustered_codes(n_rows, n_bits, 25'000);
     const BlockStore store = store_of(codes, n_bits);
     const Candidates all{nullptr, n_rows};
     Workers workers(3);
@@ -139,7 +139,7 @@ TEST_CASE("concurrent threads find the pairs that searches through the tables do
 }
 
 TEST_CASE("no tables are built that would take too much memory") {
-  const auto codes = random_codes(20'000, 64, 1);
+  const auto codes = random_codes(50'000, 64, 1);
   const BlockStore store = store_of(codes, 64);
   const Candidates all{nullptr, codes.size()};
   Workers workers(1);

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from hashldl import HammingIndex, _core
-from hashldl.index import duplicates, sketches
+from hashldl.index import duplicates, listing, sketches
 from hashldl.index.duplicates import METHODS, close_pairs, group_rows
 from reference import duplicates as reference
 from reference import search as codes_reference
@@ -134,9 +134,10 @@ def test_no_sketches_where_they_rule_out_nothing():
 
 
 @pytest.mark.parametrize("metric", VECTOR_METRICS)
-@pytest.mark.parametrize("fewest", [1, 500])
+@pytest.mark.parametrize("fewest", [1, 5000])
 def test_a_search_that_misses_nothing_gives_the_exact_result(metric, fewest, monkeypatch):
-    monkeypatch.setattr(duplicates, "FEWEST_TO_SEARCH", fewest)
+    monkeypatch.setattr(duplicates, "FEWEST_TO_SEARCH", 1)
+    monkeypatch.setattr(listing, "_FEWEST_FOR_MORE", fewest)
     random = np.random.default_rng(0)
     centres = random.normal(size=(400, 20))
     X = centres[np.minimum(random.zipf(1.2, 1500), random.integers(400, size=1500))]
@@ -151,6 +152,29 @@ def test_a_search_that_misses_nothing_gives_the_exact_result(metric, fewest, mon
     matrix = reference.vector_distances(X[kept], metric)
     check_everything(vector_contents(X), kept, matrix, metric, radius, 2, search=search)
     assert asked
+
+
+@pytest.mark.parametrize(("cost", "expected"), [(0.01, 0.8), (0.9, 0.3)])
+def test_the_least_search_that_finds_the_pairs_is_used_unless_it_is_dear(
+    cost, expected, monkeypatch
+):
+    monkeypatch.setattr(duplicates, "FEWEST_TO_SEARCH", 1000)
+    X = np.tile(np.random.default_rng(0).normal(size=(1500, 8)), (2, 1))
+    used = []
+
+    def search_at(recall):
+        def search(rows, queries, k):
+            used.append(recall)
+            distances, ids, _ = _core.nearest_vectors(rows, queries, "euclidean", k, 1)
+            distances[::20] += recall < 0.8
+            return distances, ids, np.full(len(queries), cost)
+
+        return search
+
+    rows, searches = vector_contents(X).searchable(), listing.Searches(0.99, search_at)
+    first, second, _ = close_pairs(rows, "euclidean", 1e-6, 1, search=searches)
+    assert_array_equal([first, second - 1500], [range(1500), range(1500)])
+    assert used[-1] == expected
 
 
 def test_copies_are_within_a_cosine_of_zero():

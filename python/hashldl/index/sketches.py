@@ -4,6 +4,8 @@ A sketch is a vector's projection on a few principal axes. Projecting never leng
 so no close pair is lost.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from hashldl import _core
@@ -39,8 +41,8 @@ def _nanoseconds_per_pair(points: Array, reach: float, n_features: int) -> float
     """Estimate the cost of screening these points, and of measuring the pairs that pass."""
     squares = np.einsum("ij,ij->i", points, points)
     n_passing = np.count_nonzero(squares[:, None] + squares - 2 * points @ points.T <= reach**2)
-    share = max(n_passing - len(points), 0) / len(points) ** 2
-    return 0.005 * (points.shape[1] + 20) + share * (60 + 0.3 * n_features)
+    share = max(int(n_passing) - len(points), 0) / len(points) ** 2
+    return 0.005 * (int(points.shape[1]) + 20) + share * (60 + 0.3 * n_features)
 
 
 def _best_axes(sample: Array, reach: float) -> Array | None:
@@ -55,13 +57,16 @@ def _best_axes(sample: Array, reach: float) -> Array | None:
     return axes[:, :width] if gains else None
 
 
-def sketch_rows(
-    contents: _core.Contents, rows: Array, metric: str, radius: float, n_threads: int
-) -> tuple[Array, float] | None:
-    """Return sketches by row number, and how far apart those of a close pair can be.
+class _Projection(NamedTuple):
+    centre: Array
+    unit: float
+    axes: Array
+    reach: float  # In that unit.
 
-    Only `rows` get one. The result is None where sketches would not save time.
-    """
+
+def _projection(
+    contents: _core.Contents, rows: Array, metric: str, radius: float
+) -> _Projection | None:
     is_suited = 2 * _WIDTHS[0] <= contents.n_features <= _MOST_FEATURES
     if metric not in ("euclidean", "cosine") or len(rows) < _FEWEST_ROWS or not is_suited:
         return None
@@ -76,9 +81,26 @@ def sketch_rows(
         return None
     with one_blas_thread():
         axes = _best_axes((sample - centre) / unit, distance / unit)
-    if axes is None:
-        return None
+    return None if axes is None else _Projection(centre, unit, axes, distance / unit)
 
+
+def join_cost(contents: _core.Contents, rows: Array, metric: str, radius: float) -> float:
+    """Return about what an exact join costs for each row, as a share of an exact search."""
+    projection = _projection(contents, rows, metric, radius)
+    width = projection.axes.shape[1] if projection else contents.n_features
+    return float(width + 20) / (contents.n_features + 20) / 2
+
+
+def sketch_rows(
+    contents: _core.Contents, rows: Array, metric: str, radius: float, n_threads: int
+) -> tuple[Array, float] | None:
+    """Return sketches by row number, and how far apart those of a close pair can be.
+
+    Only `rows` get one. The result is None where sketches would not save time.
+    """
+    if (projection := _projection(contents, rows, metric, radius)) is None:
+        return None
+    centre, unit, axes, reach = projection
     points = np.zeros((contents.n_rows, axes.shape[1]), np.float32)
     longest = []
 
@@ -91,4 +113,4 @@ def sketch_rows(
     for_each(project, list(row_slices(len(rows), len(centre), _CHUNK_VALUES)), n_threads)
     if not np.max(longest) < _LONGEST:
         return None
-    return points, distance / unit * (1 + _SLACK) + _SLACK * max(longest)
+    return points, reach * (1 + _SLACK) + _SLACK * max(longest)
