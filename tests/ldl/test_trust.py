@@ -344,3 +344,20 @@ def test_intervals_that_cannot_be_had():
         make("dbc-ldl").fit(X, P).predict_interval(X, 90)
     with pytest.raises(ValueError, match="held out no rows"):
         make("aa-knn").fit(X, P).predict_interval(X)
+
+
+@pytest.mark.parametrize("name", ["two-step", "dbc-ldl"])
+def test_wild_measurements_beside_many_sparse_columns_are_unknown(name):
+    def beside_words(dense):
+        words = scipy.sparse.random_array((len(dense), 1100), density=0.005, random_state=0)
+        return scipy.sparse.hstack([words, scipy.sparse.csr_array(dense)], "csr")
+
+    model, queries = make(name).fit(beside_words(X), COUNTS), QUERIES.copy()
+    queries[:, 0] = -999
+    given = beside_words(queries)
+    assert kl(model, given) < kl(make("mean").fit(X, COUNTS))
+    assert_array_equal(given.toarray()[:, 1100], -999)
+    assert_allclose(model.predict(given[[3]]), model.predict(given.toarray()[:9])[[3]], atol=1e-5)
+    cells = np.where(np.random.default_rng(0).random(X.shape) < 0.02, -999, X)
+    spoiled, usual = make(name).fit(beside_words(cells), COUNTS), beside_words(QUERIES)
+    assert kl(spoiled, usual) < 1.3 * kl(model, usual) + 0.005

@@ -167,9 +167,9 @@ class TrainingSet:
     def _select_features(self, rows: Array, change: Change) -> "TrainingSet":
         return TrainingSet(choose_rows(self.features, rows, change))
 
-    def with_features(self, dense: PerPart, width: int) -> "TrainingSet":
+    def with_features(self, parts: PerPart, width: int, is_sparse: bool = False) -> "TrainingSet":
         """Return the same rows with other features, which came from `map`."""
-        return TrainingSet(dense, self.distributions, self.weights, self.groups)
+        return TrainingSet(parts, self.distributions, self.weights, self.groups)
 
     def sample(self, max_samples: int | None, random: np.random.Generator) -> "TrainingSet":
         """Take at most `max_samples` random rows. If some are left out, check all for NaN."""

@@ -73,8 +73,9 @@ class ClusterSet(TrainingSet):
         chosen = parts.apply(_choose, [own_rows, change])
         return ClusterSet(chosen, self.shape[1], self.is_sparse and change is None)
 
-    def with_features(self, dense: PartFutures, width: int) -> TrainingSet:
-        return ClusterSet(dense, width).labelled(self.distributions, self.weights, self.groups)
+    def with_features(self, parts: PartFutures, width: int, is_sparse: bool = False) -> TrainingSet:
+        other = ClusterSet(parts, width, is_sparse)
+        return other.labelled(self.distributions, self.weights, self.groups)
 
     def require_memory(self, alternative: str) -> None:
         raise ValueError(f"on a cluster, X needs {alternative}, but its shape is {self.shape}")

@@ -9,7 +9,6 @@ from sklearn.utils.validation import validate_data
 
 from hashldl import metrics
 from hashldl._base.estimator import Supervised
-from hashldl._base.limits import MAX_NARROW_FEATURES
 from hashldl._base.listing import listing
 from hashldl._base.targets import Labels
 from hashldl._base.threads import one_blas_thread, thread_count
@@ -202,10 +201,10 @@ class LDLEstimator(Supervised):
         self.left_out_rows_ = pooled.left_out
         self.vote_correlation_, self.weight_units_ = pooled.correlation, np.array(pooled.units)
         self.fence_, self.recall_, self.intervals_, self.trust_ = None, None, None, 1.0
-        if self._wants_fence() and not (data.is_sparse and data.shape[1] > MAX_NARROW_FEATURES):
+        if self._wants_fence():
             n_threads = thread_count(getattr(self, "n_jobs", None))
             self.fence_ = Fence.around(data, n_threads, clips=not self._bears_heavy_tails)
-            data = self.fence_.enclose(data, n_threads)
+            data = data if self.fence_ is None else self.fence_.enclose(data, n_threads)
         return pooled, data, self._learn(data)
 
     def _learn_labelled(self, given: TrainingSet, labels: Labels) -> None:

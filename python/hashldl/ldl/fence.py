@@ -1,12 +1,13 @@
 """Keeping wild values, such as -999 for "unknown", from a model that would take them literally."""
 
 from collections.abc import Callable
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from scipy.special import chdtri
 
-from hashldl._base.matrices import as_floats, row_slices
+from hashldl._base.limits import MAX_NARROW_FEATURES
+from hashldl._base.matrices import as_floats, is_sparse, row_slices
 from hashldl._base.types import Array
 from hashldl._base.validation import RowError, check_finite
 from hashldl._rows.sampling import sample_numbers
@@ -57,6 +58,23 @@ def _tell_of_labels(data: TrainingSet, columns: Array, limits: Array) -> Array:
     return (sums[..., 0] > 2) & (scores > chdtri(1, _FALSE_ALARM_RATE / len(variances)))
 
 
+def _stays_sparse(X: Any) -> bool:
+    return is_sparse(X) and X.shape[1] > MAX_NARROW_FEATURES
+
+
+def _entries_by_column(part: TrainingSet, n_threads: int) -> Array:
+    X: Any = part.features
+    return np.bincount(X.indices, minlength=X.shape[1])
+
+
+def _dense_columns(part: TrainingSet, columns: Array, n_threads: int) -> Array:
+    return as_floats(part.features[:, columns])
+
+
+def _changed(part: TrainingSet, change: Callable[[Array], Array], n_threads: int) -> Array:
+    return change(part.features)
+
+
 class Fence(Storable):
     """Values are clipped to the low and high `edges`. Those beyond the `limits` count as unknown.
 
@@ -69,7 +87,24 @@ class Fence(Storable):
             self._edges_by_size = {4: tuple(edges.astype(np.float32)), 8: tuple(edges)}
 
     @classmethod
-    def around(cls, data: TrainingSet, n_threads: int, *, clips: bool) -> Self:
+    def around(cls, data: TrainingSet, n_threads: int, *, clips: bool) -> Self | None:
+        """Among wide, sparse rows only the mostly filled columns, the measurements, are fenced."""
+        if not (data.is_sparse and data.shape[1] > MAX_NARROW_FEATURES):
+            return cls._around_all(data, n_threads, clips)
+        counts = data.reduce(data.map(_entries_by_column, n_threads=1))
+        if not len(filled := np.flatnonzero(2 * counts > len(data))):
+            return None
+        data.check_finite()
+        measured = data.with_features(data.map(_dense_columns, filled, n_threads=1), len(filled))
+        inner = cls._around_all(measured, n_threads, clips)
+        edges, limits = np.tile([[-np.inf], [np.inf]], (2, 1, len(counts)))
+        stand_ins = np.zeros((_N_STAND_INS, len(counts)))
+        edges[:, filled], limits[:, filled] = inner.edges, inner.limits
+        stand_ins[:, filled] = inner.stand_ins
+        return cls(edges, limits, stand_ins)
+
+    @classmethod
+    def _around_all(cls, data: TrainingSet, n_threads: int, clips: bool) -> Self:
         """Wild values that tell of the labels stay known, but with `clips` move to the edge."""
         random, span = np.random.default_rng(0), data.column_summary(n_threads)[1:]
         rows = sample_numbers(len(data), min(len(data), _SAMPLE_ROWS), random)
@@ -92,6 +127,9 @@ class Fence(Storable):
         return cls(edges, limits, sample[:, ranks.astype(int)].T.clip(*edges))
 
     def enclose(self, data: TrainingSet, n_threads: int) -> TrainingSet:
+        if data.is_sparse and data.shape[1] > MAX_NARROW_FEATURES:
+            tamed = data.map(_changed, self.tamed, n_threads=1)
+            return data.with_features(tamed, data.shape[1], is_sparse=True)
         _, lowest, highest = data.column_summary(n_threads)
         if (lowest >= self.edges[0]).all() and (highest <= self.edges[1]).all():
             return data
@@ -99,6 +137,8 @@ class Fence(Storable):
 
     def _clip(self, X: Array) -> tuple[Array, Array, Array]:
         """Return X within the edges, and the rows and columns of its unknown values."""
+        if _stays_sparse(X):
+            return self._clip_entries(X)
         values = as_floats(X)
         low, high = self._edges_by_size[values.itemsize]
         outside = ((values < low) | (values > high)).ravel().nonzero()[0]
@@ -112,16 +152,29 @@ class Fence(Storable):
         is_unknown = (strays < self.limits[0, columns]) | (strays > self.limits[1, columns])
         return values, rows[is_unknown], columns[is_unknown]
 
+    def _clip_entries(self, X: Any) -> tuple[Array, Array, Array]:
+        low, high = self.edges
+        outside = np.flatnonzero((X.data < low[X.indices]) | (X.data > high[X.indices]))
+        if not len(outside):
+            return X, outside, outside
+        check_finite(X)
+        X = X.astype(np.result_type(X.dtype, np.float32))  # A copy.
+        X.sum_duplicates()
+        limits = self.limits[:, X.indices]
+        unknown = np.flatnonzero((X.data < limits[0]) | (X.data > limits[1]))
+        X.data[:] = X.data.clip(low[X.indices], high[X.indices])
+        return X, np.searchsorted(X.indptr, unknown, "right") - 1, X.indices[unknown]
+
     def tamed(self, X: Array) -> Array:
         """Return X within the edges, with a middle value for each that is unknown."""
-        X, rows, columns = self._clip(as_floats(X))
+        X, rows, columns = self._clip(X if _stays_sparse(X) else as_floats(X))
         if len(rows):
             X[rows, columns] = self.stand_ins[_N_STAND_INS // 2, columns]
         return X
 
     def predict(self, X: Array, predict: Callable[[Array], Array], mean: Array) -> Array:
         """Predict for the rows within the edges. Average over the stand-ins of unknown values."""
-        if X.shape[0] * X.shape[1] <= _CHUNK_VALUES:
+        if _stays_sparse(X) or X.shape[0] * X.shape[1] <= _CHUNK_VALUES:
             return self._predict_chunk(X, predict, mean)
         P = np.empty((len(X), len(mean)))
         for rows in row_slices(len(X), X.shape[1], _CHUNK_VALUES):
