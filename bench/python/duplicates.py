@@ -22,11 +22,11 @@ def seconds(function, repeats=1):
 
 
 def random_codes(count, n_bits):
-    """The last tenth are the first tenth with up to four bits changed."""
+    """Every tenth one is the one before it with up to four bits changed."""
     random = np.random.default_rng(0)
     codes = random.integers(0, 2**64, (count, n_bits // 64), np.uint64)
-    copies = codes[-(count // 10) :]
-    copies[:] = codes[: len(copies)]
+    copies = codes[1::10]
+    copies[:] = codes[::10]
     for _ in range(4):
         copies[:, 0] ^= np.uint64(1) << random.integers(0, 64, len(copies), np.uint64)
     return codes
@@ -36,6 +36,7 @@ def both_kinds(count, n_bits):
     """Yield a name, that many codes, and 10,000 more."""
     for name, make in [("random", random_codes), ("pHash", duplicate_data.perceptual_hashes)]:
         codes = make(count + 10_000, n_bits)
+        codes = codes[np.random.default_rng(0).permutation(len(codes))]
         yield name, codes[:count], codes[count:]
 
 
@@ -127,7 +128,7 @@ def hash_pair_rows():
         # Blank crops share a hash, and have more pairs than memory holds.
         codes = codes[np.sort(np.unique(codes, return_index=True)[1])]
         tenth, index = index_of(codes[: len(codes) // 10]), index_of(codes)
-        small, _ = seconds(partial(tenth.pairs, 4, n_jobs=1), 3)
+        small, (fewer, _, _) = seconds(partial(tenth.pairs, 4, n_jobs=1), 3)
         ours, (first, _, _) = seconds(partial(index.pairs, 4, n_jobs=1), 2)
         grouping, _ = seconds(partial(index.groups, 4, n_jobs=1))
         sample = codes[np.random.default_rng(0).choice(len(codes), 10_000)].view(np.uint8)
@@ -141,17 +142,19 @@ def hash_pair_rows():
             f"{ours:.2f} s",
             f"{theirs:.0f} s {peer.shape}",
             harness.ratio(theirs / ours, 5),
+            f"{len(first) / max(len(fewer), 1):,.0f}x",
             f"{ours / small:.1f}x ({harness.verdict(ours <= 25 * small)})",
             f"{grouping:.2f} s",
         )
 
 
 def hash_pairs():
+    growth = ["Pairs against a tenth of the rows", "Time against it"]
     with harness.threads(1):
         harness.print_table(
             "All pairs within 4 bits among distinct 64-bit codes. Faiss's time is its build, and "
             "half of a search for each code, scaled up from 10,000",
-            ["Codes", "Pairs", "Ours", "Faiss", "Speed", "Against a tenth of the rows", "Groups"],
+            ["Codes", "Pairs", "Ours", "Faiss", "Speed", *growth, "Groups"],
             hash_pair_rows(),
         )
 
