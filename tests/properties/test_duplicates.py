@@ -3,6 +3,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.sparse import csr_array
+from scipy.sparse.csgraph import connected_components
 
 from hashldl import HammingIndex, _core
 from hashldl.index import duplicates, listing, sketches
@@ -111,6 +113,28 @@ def test_enough_codes_to_be_divided(kernel, n_bits, radius, density):
     first, second = pairs_by_scan(codes, n_bits, radius)
     for n_threads in (1, 3):
         assert_array_equal(close_pairs(rows, "hamming", radius, n_threads)[:2], (first, second))
+
+
+@pytest.mark.parametrize(("n_bits", "radius"), [(64, 3), (200, 4)])
+def test_groups_among_many_rows_and_a_crowd_follow_from_their_pairs(n_bits, radius):
+    bits = clustered_bits(60_000, n_bits, 20_000, radius, 0)
+    bits[::12] = clustered_bits(5000, n_bits, 1, radius // 2 + 1, 1)
+    rows = code_contents(codes_reference.pack(bits), n_bits).searchable()
+    first, second, _ = close_pairs(rows, "hamming", radius, 2)
+    assert len(first) > 33 * len(bits)  # More than groups may hold.
+    graph = csr_array((np.ones(len(first), bool), (first, second)), (len(bits), len(bits)))
+    graph = graph + graph.T
+    by_count = np.argsort(np.diff(graph.indptr), kind="stable")[::-1]
+    for method, order in [("leader", range(len(bits))), ("butina", by_count)]:
+        expected = np.full(len(bits), -1)
+        for row in order:
+            if expected[row] < 0:
+                near = graph.indices[graph.indptr[row] : graph.indptr[row + 1]]
+                expected[row] = expected[near[expected[near] < 0]] = row
+        assert_array_equal(group_rows(rows, "hamming", radius, method, 3)[1], expected)
+    labels = connected_components(graph, directed=False)[1]
+    expected = np.unique(labels, return_index=True)[1][labels]
+    assert_array_equal(group_rows(rows, "hamming", radius, "components", 3)[1], expected)
 
 
 @pytest.mark.parametrize("metric", ["euclidean", "cosine"])
