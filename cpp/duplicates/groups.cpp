@@ -18,6 +18,16 @@ constexpr size_t kLeastClique = 64;
 
 size_t pair_budget(size_t n_rows) { return std::min(8 * n_rows + (1 << 21), 32 * n_rows + 1024); }
 
+// Sorting millions of rows takes long enough for Ctrl-C to matter.
+template <class Range, class Key>
+void sort_by(Range&& range, Workers& workers, const Key& key) {
+  size_t n_compared = 0;
+  std::ranges::sort(range, [&](const auto& a, const auto& b) {
+    if (++n_compared % (1 << 16) == 0) workers.check_cancelled();
+    return key(a) < key(b);
+  });
+}
+
 // Runs search(sink) until it has handed `take` over `budget` pairs. Returns whether it finished.
 template <class Search>
 bool within_budget(size_t budget, const PairSink& take, const Search& search) {
@@ -144,14 +154,14 @@ class Components {
   std::array<RowVector, 2> halves(RowList rows) {
     std::vector<std::pair<uint32_t, uint32_t>> by_root;
     for (const uint32_t row : rows) by_root.emplace_back(root(row), row);
-    std::ranges::sort(by_root);
-    space_.workers.check_cancelled();
+    sort_by(by_root, space_.workers, std::identity());
     std::vector<std::span<const std::pair<uint32_t, uint32_t>>> parts;
     for (size_t begin = 0, end = 0; begin < by_root.size(); begin = end) {
       while (end < by_root.size() && by_root[end].first == by_root[begin].first) ++end;
       parts.emplace_back(&by_root[begin], end - begin);
     }
-    std::ranges::stable_sort(parts, std::greater(), [](const auto& part) { return part.size(); });
+    sort_by(parts, space_.workers,
+            [](const auto& part) { return std::pair(~part.size(), part[0]); });
     std::array<RowVector, 2> halves;
     for (const auto& part : parts) {
       RowVector& half = halves[halves[1].size() < halves[0].size()];
@@ -202,7 +212,8 @@ Cliques find_cliques(Space& space, RowList rows) {
     if (clique != kNone && sizes[clique] < kLeastClique) clique = kNone;
   }
   Cliques cliques{{rows.begin(), rows.end()}, {0}};
-  std::ranges::stable_sort(cliques.rows, {}, [&](uint32_t row) { return clique_of[row]; });
+  sort_by(cliques.rows, space.workers,
+          [&](uint32_t row) { return std::pair(clique_of[row], row); });
   for (size_t i = 0; i < rows.size() && clique_of[cliques.rows[i]] != kNone;) {
     cliques.starts.push_back(i += sizes[clique_of[cliques.rows[i]]]);
   }
@@ -243,8 +254,8 @@ RowVector butina_order(Space& space, RowList rows, const std::optional<Links>& l
   RowVector order(rows.begin(), rows.end());
   const auto lonely =
       std::ranges::partition(order, [&](uint32_t r) { return counts[r] > weights[r]; });
-  std::ranges::sort(order.begin(), lonely.begin(), std::greater(),
-                    [&](uint32_t row) { return std::pair(counts[row], last_twins[row]); });
+  sort_by(std::span(order.begin(), lonely.begin()), space.workers,
+          [&](uint32_t row) { return std::pair(~counts[row], ~last_twins[row]); });
   return order;
 }
 
