@@ -1,4 +1,6 @@
-// Gaussian kernels, the softmax, and CPNN's hidden layer.
+// Gaussian kernels, the softmax, CPNN's hidden layer, and the steps around one prediction.
+#include <cmath>
+
 #include "bindings/common.hpp"
 #include "core/buffer.hpp"
 #include "kernels/train/hidden_layer.hpp"
@@ -48,6 +50,40 @@ void softmax(Array<double> logits) {
   in_steps(logits.shape(0), width, [&](size_t first, size_t count) {
     exponential_kernels().softmax(values + first * width, count, width);
   });
+}
+
+// Replaces neighbours' means by LinearCodesLDL's pooling of them. NumPy would take longer for one
+// row than the search does.
+void pool_means(Array<double> means, const Array<double>& prior, double shrinkage,
+                const Array<double>& log_prior, const Array<double>& weights, double floor) {
+  const size_t width = prior.size();
+  require_shape(means, {kAnySize, width}, "means");
+  require_shape(log_prior, {width}, "log_prior");
+  require_shape(weights, {2}, "weights");
+  require(width > 0, "there are no labels");
+  double* values = means.mutable_data();
+  const double *usual = prior.data(), *base = log_prior.data(), *w = weights.data();
+  in_steps(means.shape(0), width, [&](size_t first, size_t count) {
+    for (double* row = values + first * width; row < values + (first + count) * width;
+         row += width) {
+      for (size_t j = 0; j < width; ++j) {
+        const double offset = row[j] - usual[j];
+        const double ratio = 1 + (1 - shrinkage) * offset / (usual[j] + floor);
+        row[j] = base[j] + w[0] * std::log(ratio) + w[1] * offset;
+      }
+    }
+    exponential_kernels().softmax(values + first * width, count, width);
+  });
+}
+
+// `edges` has a row of lows, and one of highs.
+bool leaves_range(const Array<double>& row, const Array<double>& edges) {
+  const size_t width = row.size();
+  require_shape(edges, {2, width}, "edges");
+  const double *values = row.data(), *lows = edges.data(), *highs = lows + width;
+  bool leaves = false;
+  for (size_t j = 0; j < width; ++j) leaves |= (values[j] < lows[j]) | (values[j] > highs[j]);
+  return leaves;
 }
 
 // A Network that owns its arrays.
@@ -112,6 +148,9 @@ void bind_activations(py::module_& module) {
              arg("width"), arg("multiscale"), arg("coefficients"), arg("sums").noconvert(),
              arg("n_threads"));
   module.def("softmax", softmax, arg("logits").noconvert());
+  module.def("pool_means", pool_means, arg("means").noconvert(), arg("prior"), arg("shrinkage"),
+             arg("log_prior"), arg("weights"), arg("floor"));
+  module.def("leaves_range", leaves_range);
   py::class_<HiddenLayer>(module, "HiddenLayer")
       .def(py::init<Array<float>, Array<float>, Array<float>, Array<float>>())
       .def("logits", &HiddenLayer::logits)

@@ -3,6 +3,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from hashldl import DBCLDL, DBCHash, KNeighborsLDL, TrainingMeanLDL, datasets, evaluation
+from hashldl.ldl._pooling import pool
 from reference import search as reference
 from samples import labelled_rows
 
@@ -90,3 +91,20 @@ def test_euclidean_neighbours_share_weight_among_ties(n_features, k):
     assert_allclose(
         model.spread(X[300:] + 10**9) ** 2, weights @ D**2 - (weights @ D) ** 2, atol=1e-12
     )
+
+
+def test_predictions_pool_the_opinions_that_the_fit_weighed(kernel):
+    X, D = labelled_rows()
+    model = DBCLDL(random_state=0).fit(X, D)
+    model.pooling_weights_ = np.array([0.7, 1.3])
+    means = model.averager_.average(model._encode(X), model.n_neighbors_, 1)
+    expected = pool(model.log_prior_, model._opinions_of_mean(means), model.pooling_weights_)
+    assert_allclose(model.predict(X), expected)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_one_row_meets_the_fence_as_a_batch_does(dtype):
+    X, D = labelled_rows()
+    model, queries = DBCLDL(random_state=0).fit(X, D), X[:4].astype(dtype)
+    queries[1, 0], queries[2, -1], queries[3, 2] = -999, 999, 1.5 * X[:, 2].max()
+    assert_allclose([model.predict(row[None])[0] for row in queries], model.predict(queries))

@@ -6,9 +6,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import softmax
 from sklearn.ensemble import ExtraTreesRegressor
 
-from hashldl import MaxEntLDL, TwoStepLDL, metrics
+import hashldl
+from hashldl import MaxEntLDL, TwoStepLDL, datasets, metrics
 from hashldl._rows.training_set import TrainingSet
-from hashldl.ldl import _kernel_ridge
+from hashldl.ldl import _kernel_ridge, two_step
 from hashldl.ldl._views import View, relevance, standard_view
 from reference.regression import exact_ridge, nystroem_ridge
 from samples import labelled_rows
@@ -150,3 +151,31 @@ def test_spread_is_wide_where_the_labels_are_noisy():
     calm, noisy = model.spread([[-0.6], [0.6]])
     assert (noisy > 4 * calm).all()
     assert_array_equal(np.sign(X[model.kneighbors([[-0.6]], 10)[1][0], 0]), -1)
+
+
+@pytest.mark.parametrize("objective", ["kl", "intersection"])
+def test_with_many_labels_it_keeps_only_the_values_that_it_uses(objective, tmp_path, monkeypatch):
+    X, D = labelled_rows(700, 6, 130)
+    D = datasets.normalize(D * np.random.default_rng(0).lognormal(size=D.shape))
+    model = TwoStepLDL(objective=objective, random_state=0).fit(X[:400], D[:400])
+    model.add(X[400:500], D[400:500]).save(tmp_path / "model.hldl")
+    model = hashldl.load(tmp_path / "model.hldl")
+    assert model.averager_.distributions.shape == (500, 130 if objective == "kl" else 390)
+    assert model.spread(X[:2]).shape == (2, 130)
+
+    monkeypatch.setattr(two_step, "_COSTLY_LABELS", 1000)
+    full = TwoStepLDL(objective=objective, random_state=0).fit(X[:400], D[:400])
+    full.add(X[400:500], D[400:500])
+    found, expected = (metrics.kl_divergence(D[500:], x.predict(X[500:])) for x in (model, full))
+    assert found < 1.005 * expected
+
+
+def test_neighbours_that_earn_nothing_are_not_searched(monkeypatch):
+    monkeypatch.setattr(two_step, "_COSTLY_ROWS", 100)
+    X, D = labelled_rows()
+    monkeypatch.setattr(two_step, "_WORTH_A_SEARCH", -0.5)
+    assert TwoStepLDL(random_state=0).fit(X, D).pooling_weights_[2:].any()
+    monkeypatch.setattr(two_step, "_WORTH_A_SEARCH", 10)
+    model = TwoStepLDL(random_state=0).fit(X, D)
+    model.averager_ = None
+    assert model.score(X, D) > metrics.intersection(D, 0 * D + D.mean(axis=0))

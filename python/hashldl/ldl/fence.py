@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 from scipy.special import chdtri
 
+from hashldl import _core
 from hashldl._base.limits import MAX_NARROW_FEATURES
 from hashldl._base.matrices import as_floats, is_sparse, row_slices
 from hashldl._base.types import Array
@@ -174,7 +175,11 @@ class Fence(Storable):
 
     def predict(self, X: Array, predict: Callable[[Array], Array], mean: Array) -> Array:
         """Predict for the rows within the edges. Average over the stand-ins of unknown values."""
-        if _stays_sparse(X) or X.shape[0] * X.shape[1] <= _CHUNK_VALUES:
+        if _stays_sparse(X):
+            return self._predict_chunk(X, predict, mean)
+        if len(X) == 1 and not _core.leaves_range(as_floats(X), self.edges):
+            return predict(X)
+        if X.shape[0] * X.shape[1] <= _CHUNK_VALUES:
             return self._predict_chunk(X, predict, mean)
         P = np.empty((len(X), len(mean)))
         for rows in row_slices(len(X), X.shape[1], _CHUNK_VALUES):

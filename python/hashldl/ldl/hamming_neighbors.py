@@ -4,6 +4,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from hashldl import _core
 from hashldl._base.estimator import generator
 from hashldl._base.threads import one_blas_thread, thread_count
 from hashldl._base.types import Array, Codes, Seed
@@ -137,7 +138,8 @@ class LinearCodesLDL(HammingNeighborsLDL):
             self._encode(X), self.n_neighbors_, thread_count(self.n_jobs)
         )
         if self.pooling_weights_ is not None:
-            return pool(self.log_prior_, self._opinions_of_mean(means), self.pooling_weights_)
-        if self.shrinkage_:
+            pooling = self.shrinkage_, self.log_prior_, self.pooling_weights_
+            _core.pool_means(means, self.mean_, *pooling, TINY)
+        elif self.shrinkage_:
             means += self.shrinkage_ * (self.averager_.mean - means)
         return means

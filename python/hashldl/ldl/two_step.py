@@ -1,6 +1,8 @@
 """Two-step LDL: a blend of learners, corrected by the Hamming neighbours of its prediction."""
 
+from collections.abc import Iterator
 from dataclasses import KW_ONLY
+from functools import partial
 from typing import Literal
 
 import numpy as np
@@ -10,7 +12,7 @@ from hashldl._base.limits import MAX_NARROW_FEATURES
 from hashldl._base.matrices import as_floats, is_sparse, row_slices
 from hashldl._base.threads import one_blas_thread, thread_count
 from hashldl._base.types import Array, Codes, Seed
-from hashldl._base.validation import check_choice, check_integer, check_n_bits
+from hashldl._base.validation import check_choice, check_integer, check_n_bits, owned
 from hashldl._rows.training_set import Draw, TrainingSet, effective_share
 from hashldl.hashing.hyperplanes import Hyperplanes
 from hashldl.kernel_features import MAX_ANCHORS
@@ -31,8 +33,11 @@ _MAX_AUTO_NEIGHBORS = 500
 _MIN_POOLING_ROWS = 6
 _DITHER = 0.5
 _OF_STEP_ONE = 2  # The opinions that need no neighbours come first.
-# Among this many rows the search is most of a prediction's time, so it has to earn that.
-_COSTLY_ROWS, _TOLERATED_KL = 8192, 1.001
+_OF_DEGREES = 3  # Then comes the one that needs only their degrees.
+# With so many rows the search must earn its time, and with so many labels the wider values must
+# earn their time and memory: by these shares of the held-out KL.
+_COSTLY_ROWS, _WORTH_A_SEARCH = 8192, 0.001
+_COSTLY_LABELS, _WORTH_WIDE_VALUES = 128, 0.005
 
 # Saved models rely on these two: the floors under logarithms, as a share of the prior and outright.
 _PRIOR_FLOOR = 0.02
@@ -182,6 +187,8 @@ class TwoStepLDL(HammingNeighborsLDL):
             # Beside trees the weights matter more, so their own noise must be less.
             count *= 1 if blend.draw is draw else _MORE_POOLING
             pooling = self._learn_pooling(data, *blend.draw.first(count), held_out)
+        if self.n_labels_ > _COSTLY_LABELS and not self.pooling_weights_[_OF_DEGREES:].any():
+            self.averager_ = CodeAverager(n_bits, codes, owned(data.distributions), data.weights)
         shares = blend.contributions if self.pooling_weights_.any() else {}
         self.contributions_ = {name: float(shares.get(name, 0)) for name in LEARNERS}
 
@@ -191,7 +198,7 @@ class TwoStepLDL(HammingNeighborsLDL):
             P, everyone = np.empty((n_rows, self.n_labels_)), np.arange(n_rows)
             for rows in row_slices(n_rows, 8 * self.n_labels_):
                 opinions = self._held_out_opinions(data, everyone[rows], held_out)
-                P[rows] = pool(self.log_prior_, opinions, self.pooling_weights_)
+                P[rows] = pool(self.log_prior_, opinions, self.pooling_weights_[: len(opinions)])
             return HeldOut(everyone, data.weights, P)
 
         return hold_out
@@ -224,12 +231,19 @@ class TwoStepLDL(HammingNeighborsLDL):
             return log_prior, np.pad(earned, (0, 5 - count)), pool(log_prior, few.values, earned)
 
         self.log_prior_, self.pooling_weights_, P = of_first(5)
-        if self.objective == "kl" and len(data) >= _COSTLY_ROWS:
-            allowed = _TOLERATED_KL * kl_divergence(opinions.D, P, sample_weight=weights)
-            cheaper = of_first(_OF_STEP_ONE)
-            if kl_divergence(opinions.D, cheaper[2], sample_weight=weights) <= allowed:
+        for count, tolerance in self._savings(len(data)):
+            kl = partial(kl_divergence, opinions.D, sample_weight=weights)
+            if kl((cheaper := of_first(count))[2]) <= (1 + tolerance) * kl(P):
                 self.log_prior_, self.pooling_weights_, P = cheaper
+                break
         return HeldOut(rows, weights, P)
+
+    def _savings(self, n_rows: int) -> Iterator[tuple[int, float]]:
+        """Yield numbers of opinions that cost less than all five, and the share each may lose."""
+        if self.objective == "kl" and n_rows >= _COSTLY_ROWS:
+            yield _OF_STEP_ONE, _WORTH_A_SEARCH
+        if self.objective == "kl" and self.n_labels_ > _COSTLY_LABELS:
+            yield _OF_DEGREES, _WORTH_WIDE_VALUES
 
     def _opinions(self, regressed: Array, neighbor_means: Array | None) -> Array:
         """Return up to five estimates of the logits, each relative to the training mean's."""
@@ -241,11 +255,13 @@ class TwoStepLDL(HammingNeighborsLDL):
         offsets, logits = _blocks(regressed, 2)
         opinions = [as_logits(np.maximum(self.mean_ + offsets, 0)), logits]
         if neighbor_means is not None:
-            near_degrees, near_roots, near_logits = _blocks(neighbor_means, 3)
+            opinions.append(as_logits(neighbor_means[:, : self.n_labels_]))
+        if neighbor_means is not None and neighbor_means.shape[1] > self.n_labels_:
+            _, near_roots, near_logits = _blocks(neighbor_means, 3)
             # The mean of square roots lies nearer the median than the plain mean does.
             squares = np.square(near_roots)
             root_means = squares / np.einsum("ij->i", squares)[:, None]
-            opinions += [as_logits(near_degrees), as_logits(root_means), logits - near_logits]
+            opinions += [as_logits(root_means), logits - near_logits]
         return np.array(opinions)
 
     def _regress(self, X: Array) -> Array:
@@ -265,7 +281,8 @@ class TwoStepLDL(HammingNeighborsLDL):
     def _entries(self, X: Array, D: Array) -> tuple[Codes, Array]:
         held_out = self._regress(X)
         codes = self.hyperplanes_.encode(held_out, thread_count(self.n_jobs))
-        return codes, _neighbor_values(D, held_out)
+        is_wide = self.averager_.distributions.shape[1] > self.n_labels_
+        return codes, _neighbor_values(D, held_out) if is_wide else D
 
     def _predict(self, X: Array) -> Array:
         n_threads, weights = thread_count(self.n_jobs), self.pooling_weights_
