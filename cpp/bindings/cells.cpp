@@ -1,5 +1,7 @@
 // Making, filling and saving an index's cells.
 #include "bindings/contents.hpp"
+#include "bindings/rows.hpp"
+#include "index/cell_encoder.hpp"
 
 namespace hashldl {
 namespace {
@@ -8,15 +10,36 @@ std::span<const float> span_of(const Array<float>& values) {
   return {values.data(), size_t(values.size())};
 }
 
-std::shared_ptr<CellModel> make_model(const std::vector<double>& mean, double scale,
-                                      const Array<float>& centres, const Array<float>& components,
-                                      const Array<bool>& is_remote, bool by_product) {
+std::shared_ptr<Centres> make_centres(const std::vector<double>& mean, double scale,
+                                      const Array<float>& centres, const Array<float>& stretches) {
   require_shape(centres, {kAnySize, mean.size()}, "centres");
-  require_shape(components, {kAnySize, mean.size()}, "components");
-  require_shape(is_remote, {size_t(centres.shape(0))}, "is_remote");
-  require(centres.size() && components.size(), "cells need a centre and a component");
-  return std::make_shared<CellModel>(mean, scale, span_of(centres), span_of(components),
-                                     is_remote.data(), by_product);
+  require(centres.size() && stretches.size() <= centres.shape(0), "there are too few centres");
+  const auto is_in_frame = [](float value) { return std::abs(value) <= 2 * kLargestInFrame; };
+  require(std::ranges::all_of(span_of(centres), is_in_frame), "a centre is out of range");
+  const auto is_stretch = [](float value) { return value >= 1 && value <= 100; };
+  require(std::ranges::all_of(span_of(stretches), is_stretch), "a stretch is out of range");
+  return std::make_shared<Centres>(mean, scale, span_of(centres), span_of(stretches));
+}
+
+// Returns each row's cells, and its squared distance from the first.
+py::tuple place_rows(const Centres& centres, const py::array& X, size_t n_copies,
+                     size_t n_threads) {
+  require(n_copies == 1 || (n_copies == 2 && centres.count > 1), "rows cannot have so many cells");
+  const VectorStore store(rows_of(X, centres.n_features), centres.n_features);
+  const Placing placing = without_gil(n_threads, [&](Workers& workers) {
+    return place(centres, {store, 0, false}, n_copies, workers);
+  });
+  return py::make_tuple(Array<uint32_t>({store.n_rows(), n_copies}, placing.cells.data()),
+                        Array<float>(store.n_rows(), placing.squares.data()));
+}
+
+std::shared_ptr<CellModel> make_model(std::shared_ptr<Centres> centres,
+                                      const Array<float>& components, bool by_product,
+                                      size_t n_copies) {
+  require_shape(components, {kAnySize, centres->n_features}, "components");
+  require(components.size() && size_t(components.shape(0)) <= kMaxSigns, "codes have a bad length");
+  require(n_copies == 1 || (n_copies == 2 && centres->count > 1), "rows cannot have so many cells");
+  return std::make_shared<CellModel>(centres, span_of(components), by_product, n_copies);
 }
 
 Cells make_cells(std::shared_ptr<CellModel> model, const Array<uint32_t>& sizes,
@@ -47,17 +70,16 @@ py::tuple saved(const Cells& cells) {
   return py::make_tuple(sizes, radii, words);
 }
 
-Cells appended(const Cells& cells, const Array<uint32_t>& numbers, const Codes& codes,
-               const Array<float>& terms, const Array<float>& lengths, size_t n_threads) {
-  const size_t count = numbers.size();
-  require_shape(codes, {count, words_for(cells.model->n_bits)}, "codes");
-  require_shape(terms, {count, 3}, "terms");
-  require_shape(lengths, {count}, "lengths");
-  const CodedRows rows{{numbers.data(), count},
-                       codes.data(),
-                       reinterpret_cast<const RowTerms*>(terms.data()),
-                       lengths.data()};
-  return without_gil(n_threads, [&](Workers& workers) { return cells.appended(rows, workers); });
+// Returns the cells with all the rows of the contents in them.
+Cells appended(const CellEncoder& encoder, const Cells& cells, const Contents& contents,
+               bool by_angle, size_t n_threads) {
+  require(cells.model == encoder.model() && contents.vectors &&
+              contents.vectors->n_features() == cells.model->n_features &&
+              cells.n_rows <= contents.vectors->n_rows(),
+          "the cells do not match the vectors");
+  return without_gil(n_threads, [&](Workers& workers) {
+    return encoder.appended(cells, *contents.vectors, by_angle, workers);
+  });
 }
 
 }  // namespace
@@ -65,11 +87,16 @@ Cells appended(const Cells& cells, const Array<uint32_t>& numbers, const Codes& 
 void bind_cells(py::module_& module) {
   module.attr("LARGEST_IN_FRAME") = kLargestInFrame;
   module.attr("PAIR_BITS") = kPairBits;
+  py::class_<Centres, std::shared_ptr<Centres>>(module, "Centres")
+      .def(py::init(&make_centres))
+      .def("place", place_rows);
   py::class_<CellModel, std::shared_ptr<CellModel>>(module, "CellModel").def(py::init(&make_model));
   py::class_<Cells, std::shared_ptr<Cells>>(module, "Cells")
       .def(py::init(&make_cells))
       .def_readonly("n_rows", &Cells::n_rows)
-      .def("saved", saved)
+      .def("saved", saved);
+  py::class_<CellEncoder>(module, "CellEncoder")
+      .def(py::init<std::shared_ptr<CellModel>>())
       .def("appended", appended);
 }
 

@@ -44,6 +44,7 @@ inline void prefetch_bytes([[maybe_unused]] const void* start, [[maybe_unused]] 
   for (size_t at = 0; at < bytes; at += kCacheLine) {
     __builtin_prefetch(static_cast<const char*>(start) + at, 0, 2);
   }
+  asm volatile("");  // Or GCC drops the calls of a function that only prefetches.
 #endif
 }
 

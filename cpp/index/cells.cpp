@@ -9,41 +9,42 @@
 
 namespace hashldl {
 
-// Fills a new cell, a row at a time.
+// Fills a cell that no search has seen yet.
 class CellWriter {
  public:
-  CellWriter(size_t n_rows, size_t n_pairs, float radius) : cell(nullptr, n_rows, n_pairs, radius) {
-    cell.bytes = zeroed<uint8_t>(cell.size());
-    // No limit admits the padding.
-    for (size_t i = n_rows; i % kStripRows; ++i) *writable(bias_of(cell, i)) = INFINITY;
+  explicit CellWriter(const Cell& cell) : cell_(cell) {}
+
+  // No limit admits the padding.
+  void clear_last_strip() const {
+    if (cell_.n_rows == 0) return;
+    const std::vector<uint8_t> no_code(2 * cell_.n_pairs_);
+    for (size_t i = cell_.n_rows; i % kStripRows; ++i)
+      write(i, no_code.data(), 1, {INFINITY, 0, 0}, 0);
   }
 
   // Copies all the rows of a cell, as the first.
-  void start_with(const Cell& old) {
-    const size_t n_whole = old.n_rows / kStripRows;
-    n_written_ = n_whole * kStripRows;
-    std::copy_n(old.bytes.get(), n_whole * strip_bytes(old.n_pairs_), writable(cell.bytes.get()));
-    std::copy_n(old.reaches(), n_written_, writable(cell.reaches()));
-    std::copy_n(old.rows(), n_written_, writable(cell.rows()));
-    while (n_written_ < old.n_rows) copy(old, n_written_, old.rows()[n_written_]);
+  void start_with(const Cell& old) const {
+    const size_t n_whole = old.n_rows / kStripRows, n_rows = n_whole * kStripRows;
+    std::copy_n(old.bytes.get(), n_whole * strip_bytes(old.n_pairs_), writable(cell_.bytes.get()));
+    std::copy_n(old.reaches(), n_rows, writable(cell_.reaches()));
+    std::copy_n(old.rows(), n_rows, writable(cell_.rows()));
+    for (size_t i = n_rows; i < old.n_rows; ++i) copy(i, old, i, old.rows()[i]);
   }
 
-  void copy(const Cell& from, size_t i, uint32_t row) {
-    const float* bias = bias_of(from, i);
-    write(code_of(from, i), kStripRows, {*bias, bias[kStripRows], from.reaches()[i]}, row);
+  void copy(size_t i, const Cell& from, size_t place, uint32_t row) const {
+    const float* bias = bias_of(from, place);
+    write(i, code_of(from, place), kStripRows, {*bias, bias[kStripRows], from.reaches()[place]},
+          row);
   }
 
-  void write(const uint8_t* code, size_t step, RowTerms terms, uint32_t row) {
-    const size_t i = n_written_++;
-    uint8_t* bytes = writable(code_of(cell, i));
-    for (size_t j = 0; j < 2 * cell.n_pairs_; ++j) bytes[j * kStripRows] = code[j * step];
-    float* bias = writable(bias_of(cell, i));
+  void write(size_t i, const uint8_t* code, size_t step, RowTerms terms, uint32_t row) const {
+    uint8_t* bytes = writable(code_of(cell_, i));
+    for (size_t j = 0, n = 2 * cell_.n_pairs_; j < n; ++j) bytes[j * kStripRows] = code[j * step];
+    float* bias = writable(bias_of(cell_, i));
     *bias = terms.bias, bias[kStripRows] = terms.scale;
-    writable(cell.reaches())[i] = terms.reach;
-    writable(cell.rows())[i] = row;
+    writable(cell_.reaches())[i] = terms.reach;
+    writable(cell_.rows())[i] = row;
   }
-
-  Cell cell;
 
  private:
   template <class T>
@@ -61,8 +62,21 @@ class CellWriter {
     return reinterpret_cast<const float*>(after_codes) + i % kStripRows;
   }
 
-  size_t n_written_ = 0;
+  const Cell& cell_;
 };
+
+namespace {
+
+// One block can have huge pages, and leaves no holes in the heap.
+void share_one_block(std::vector<Cell>& cells) {
+  size_t n_bytes = 0;
+  for (const Cell& cell : cells) n_bytes += cell.size();
+  const auto block = allocate<uint8_t>(n_bytes);
+  const uint8_t* next = block.get();
+  for (Cell& cell : cells) cell.bytes = {block, next}, next += cell.size();
+}
+
+}  // namespace
 
 Cells::Cells(std::shared_ptr<const CellModel> model, std::span<const uint32_t> sizes,
              const float* radii, std::shared_ptr<const uint8_t[]> bytes, size_t n_bytes)
@@ -74,34 +88,10 @@ Cells::Cells(std::shared_ptr<const CellModel> model, std::span<const uint32_t> s
     n_rows += size;
     if ((start += cells.back().size()) > n_bytes) break;
   }
-  if (start != n_bytes || cells.size() != model->n_cells) {
+  if (start != n_bytes || cells.size() != model->n_cells || n_rows % model->n_copies) {
     throw std::invalid_argument("the cells do not match their sizes");
   }
-}
-
-Cells Cells::appended(const CodedRows& rows, Workers& workers) const {
-  std::vector<uint32_t> ends(cells.size() + 1), order(rows.cells.size());
-  for (const uint32_t cell : rows.cells) ++ends.at(size_t{cell} + 1);
-  std::partial_sum(ends.begin(), ends.end(), ends.begin());
-  for (uint32_t i = 0; i < order.size(); ++i) order[ends[rows.cells[i]]++] = i;
-
-  Cells grown = *this;
-  grown.n_rows += order.size();
-  const size_t n_words = words_for(model->n_bits);
-  workers.run(
-      cells.size(), workers.threads_for(50.0 * double(order.size())), [&](size_t c, size_t) {
-        const size_t begin = c ? ends[c - 1] : 0;
-        if (begin == ends[c]) return;
-        CellWriter writer(cells[c].n_rows + ends[c] - begin, model->n_pairs, cells[c].radius);
-        writer.start_with(cells[c]);
-        for (const uint32_t i : std::span(order).subspan(begin, ends[c] - begin)) {
-          const auto* code = reinterpret_cast<const uint8_t*>(rows.codes + i * n_words);
-          writer.write(code, 1, rows.terms[i], uint32_t(n_rows + i));
-          writer.cell.radius = std::max(writer.cell.radius, rows.lengths[i]);
-        }
-        grown.cells[c] = writer.cell;
-      });
-  return grown;
+  n_rows /= model->n_copies;
 }
 
 Cells Cells::filtered(const uint64_t* mask, Workers& workers) const {
@@ -112,16 +102,49 @@ Cells Cells::filtered(const uint64_t* mask, Workers& workers) const {
     numbers[row] = uint32_t(rest.n_rows);
   }
   const auto stays = [&](uint32_t row) { return row < n_rows && is_marked(mask, row); };
-  for (Cell& cell : rest.cells) {
+  for (Cell& cell : rest.cells)
+    cell.n_rows = uint32_t(std::count_if(cell.rows(), cell.rows() + cell.n_rows, stays));
+  share_one_block(rest.cells);
+  for (size_t c = 0; c < cells.size(); ++c) {
     workers.check_cancelled();
-    const uint32_t* rows = cell.rows();
-    CellWriter writer(std::count_if(rows, rows + cell.n_rows, stays), model->n_pairs, cell.radius);
-    for (size_t i = 0; i < cell.n_rows; ++i) {
-      if (stays(rows[i])) writer.copy(cell, i, numbers[rows[i]]);
+    const CellWriter writer(rest.cells[c]);
+    const uint32_t* rows = cells[c].rows();
+    for (size_t i = 0, n_kept = 0; i < cells[c].n_rows; ++i) {
+      if (stays(rows[i])) writer.copy(n_kept++, cells[c], i, numbers[rows[i]]);
     }
-    cell = writer.cell;
+    writer.clear_last_strip();
   }
   return rest;
+}
+
+GrowingCells::GrowingCells(const Cells& old, const Placing& placing, Workers& workers)
+    : cells(old), placing_(placing), first_row_(old.n_rows), places_(placing.cells.size()) {
+  const size_t n_copies = old.model->n_copies, n_new = placing.squares.size();
+  cells.n_rows += n_new;
+  for (size_t entry = 0; entry < places_.size(); ++entry)
+    places_[entry] = cells.cells[placing.cells[entry]].n_rows++;
+  for (size_t i = 0; i < n_new; ++i) {
+    float& radius = cells.cells[placing.cells[i * n_copies]].radius;
+    radius = std::max(radius, std::sqrt(placing.squares[i]));
+  }
+  // A block lives as long as any cell in it, so only a large addition starts one.
+  const bool moves_all = 8 * n_new >= old.n_rows;
+  if (moves_all) share_one_block(cells.cells);
+  const size_t n_threads = workers.threads_for(moves_all ? 10.0 * double(cells.n_rows) : 0);
+  workers.run(cells.cells.size(), n_threads, [&](size_t c, size_t) {
+    Cell& cell = cells.cells[c];
+    if (!moves_all && cell.n_rows == old.cells[c].n_rows) return;
+    if (!moves_all) cell.bytes = allocate<uint8_t>(cell.size());
+    CellWriter(cell).start_with(old.cells[c]);
+    CellWriter(cell).clear_last_strip();
+  });
+}
+
+void GrowingCells::write(size_t entry, const uint8_t* code, RowTerms terms) {
+  const size_t n_copies = cells.model->n_copies;
+  if (entry % n_copies) terms.reach = -INFINITY;  // A row finds itself in its nearest cell.
+  CellWriter(cells.cells[placing_.cells[entry]])
+      .write(places_[entry], code, 1, terms, uint32_t(first_row_ + entry / n_copies));
 }
 
 }  // namespace hashldl

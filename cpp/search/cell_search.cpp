@@ -3,78 +3,123 @@
 namespace hashldl {
 namespace {
 
-constexpr size_t kBatchQueries = 60;
+// The more queries go together, the fewer times a cell is fetched, but their own state must be too.
+constexpr size_t kBatchBytes = 48 << 20;
 
-// Some queries in the frame, with their weights and their distances from the centres.
-class PreparedQueries {
+using Visit = CellWalk::Visit;
+
+// What a walk usually keeps, beside its weights and tables.
+size_t walk_bytes(const CellJob& job) { return 2048 + 48 * job.pool_size(job.effort); }
+
+// Queries that take their rounds together.
+class WalkBatch {
  public:
-  PreparedQueries(const CellJob& job, size_t first, size_t count)
-      : job_(job), values_(count * job.model.n_features), lengths_(count) {
-    const CellModel& model = job.model;
-    const size_t padded = count == 1 ? 1 : count + kQueryPadding, n_features = model.n_features;
-    std::vector<float> framed(padded * n_features);
+  WalkBatch(const CellJob& job, size_t first, size_t count)
+      : job_(job),
+        room_(job, count * walk_bytes(job)),
+        comparer_(*job.model.centres, std::min(count, CentreComparer::kMostVectors)),
+        weights_(allocate<float>((count + kQueryPadding) * job.model.n_weights)),
+        entries_(allocate<uint8_t>(count * job.model.n_weights * kTableBytesPerWeight)) {
+    const size_t n_weights = job.model.n_weights;
+    walks_.reserve(count), going_.reserve(count);
     for (size_t i = 0; i < count; ++i) {
-      job.exact.queries.read(first + i, &values_[i * n_features]);
-      lengths_[i] = float(model.to_frame(&values_[i * n_features], &framed[i * n_features]));
+      going_.push_back(&walks_.emplace_back(job, room_, first + i, &weights_[i * n_weights],
+                                            &entries_[i * n_weights * kTableBytesPerWeight]));
     }
-    weights_ = allocate<float>(padded * model.n_weights);
-    to_centres_ = allocate<float>(padded * model.n_padded_cells);
-    model.weigh(framed.data(), count, weights_.get());
-    model.compare(framed.data(), count, to_centres_.get());
   }
 
-  std::vector<CellWalk> start_walks() const {
-    const CellModel& model = job_.model;
-    std::vector<CellWalk> walks;
-    walks.reserve(lengths_.size());
-    for (size_t i = 0; i < lengths_.size(); ++i) {
-      walks.emplace_back(job_, &values_[i * model.n_features], lengths_[i],
-                         &weights_[i * model.n_weights], &to_centres_[i * model.n_padded_cells]);
+  // Calls ended(walk) for each.
+  template <class Ended>
+  void run(const Ended& ended) {
+    rank_cells(going_, true);
+    std::vector<Visit> visits;
+    for (std::vector<CellWalk*> lacking; !going_.empty(); visits.clear(), lacking.clear()) {
+      for (size_t i = 0; i < going_.size(); ++i) next_going(i).plan(visits);
+      if (going_.size() > 1) sort_by_cell(visits);
+      scan(visits);
+      size_t n_going = 0;
+      for (size_t i = 0; i < going_.size(); ++i) {
+        if (i % 16 == 15) job_.workers.check_cancelled();
+        CellWalk& walk = next_going(i);
+        if (!walk.advance()) {
+          ended(walk);
+          continue;
+        }
+        going_[n_going++] = &walk;
+        if (walk.lacks_cells()) lacking.push_back(&walk);
+      }
+      going_.resize(n_going);
+      rank_cells(lacking, false);
     }
-    return walks;
   }
 
  private:
-  const CellJob& job_;
-  std::vector<double> values_;
-  std::vector<float> lengths_;
-  std::shared_ptr<float[]> weights_, to_centres_;
-};
+  CellWalk& next_going(size_t i) const {
+    if (i + 2 < going_.size()) {
+      prefetch_bytes(going_[i + 2], sizeof(CellWalk));
+      going_[i + 1]->prefetch_lists();
+    }
+    return *going_[i];
+  }
 
-struct Visit {
-  CellWalk* walk;
-  uint32_t rank, cell;
-};
-
-void sort_by_cell(std::vector<Visit>& visits, size_t n_cells) {
-  std::vector<uint32_t> next(n_cells);
-  for (const Visit& visit : visits) ++next[visit.cell];
-  std::exclusive_scan(next.begin(), next.end(), next.begin(), 0u);
-  for (const Visit& visit : std::vector(visits)) visits[next[visit.cell]++] = visit;
-}
-
-// Walks that want the same cell in a round scan it one after another, while it is in cache.
-void scan_in_rounds(const CellJob& job, std::span<CellWalk> walks) {
-  std::vector<CellWalk*> going;
-  for (CellWalk& walk : walks) going.push_back(&walk);
-  for (std::vector<Visit> visits; !going.empty(); visits.clear()) {
-    std::erase_if(going, [&](CellWalk* walk) {
-      const RowRange ranks = walk->next_round();
-      for (uint32_t rank = uint32_t(ranks.begin); rank < ranks.end; ++rank) {
-        visits.push_back({walk, rank, walk->cell_at(rank)});
-      }
-      return ranks.size() == 0;
-    });
-    if (going.size() > 1) sort_by_cell(visits, job.model.n_cells);
-    for (size_t i = 0; i < visits.size(); ++i) {
-      if (i + 1 < visits.size() && visits[i + 1].cell != visits[i].cell) {
-        visits[i + 1].walk->prefetch(visits[i + 1].rank);
-      }
-      if (i % 64 == 63) job.workers.check_cancelled();
-      visits[i].walk->scan(visits[i].rank);
+  void rank_cells(std::span<CellWalk*> walks, bool weighs) {
+    const CellModel& model = job_.model;
+    for (size_t first = 0; first < walks.size(); first += CentreComparer::kMostVectors) {
+      if (first) job_.workers.check_cancelled();
+      const size_t count = std::min(CentreComparer::kMostVectors, walks.size() - first);
+      for (size_t i = 0; i < count; ++i) walks[first + i]->to_frame(comparer_.vector(i));
+      if (weighs) model.weigh(comparer_.vector(0), count, &weights_[first * model.n_weights]);
+      comparer_.compare(count, model.by_product);
+      for (size_t i = 0; i < count; ++i)
+        walks[first + i]->rank_cells(comparer_.vector(i), comparer_.results(i));
     }
   }
-}
+
+  void sort_by_cell(std::vector<Visit>& visits) {
+    std::vector<uint32_t> next(job_.model.n_cells);
+    for (const Visit& visit : visits) ++next[visit.cell];
+    std::exclusive_scan(next.begin(), next.end(), next.begin(), 0u);
+    spare_visits_.resize(visits.size());
+    for (const Visit& visit : visits) spare_visits_[next[visit.cell]++] = visit;
+    visits.swap(spare_visits_);
+  }
+
+  // Walks that want the same cell scan it while it is in cache, and each fetches some of the next.
+  void scan(std::span<const Visit> visits) {
+    const auto bytes_of = [&](size_t i) -> std::span<const uint8_t> {
+      if (i == visits.size()) return {};
+      const Cell& cell = job_.cells.cells[visits[i].cell];
+      if (job_.model.has_own_tables(visits[i].cell))
+        prefetch_bytes(job_.model.centre_weights(visits[i].cell),
+                       job_.model.n_weights * sizeof(float));
+      return {cell.bytes.get(), cell.scanned_size()};
+    };
+    const auto first = bytes_of(0);
+    prefetch_bytes(first.data(), std::min<size_t>(first.size(), 4096));
+    for (size_t i = 0, end = 0; i < visits.size();) {
+      while (end < visits.size() && visits[end].cell == visits[i].cell) ++end;
+      const auto next = bytes_of(end);
+      const size_t share = next.size() / (end - i);
+      for (size_t start = 0; i < end; ++i, start += share) {
+        if (i % 256 == 255) job_.workers.check_cancelled();
+        if (going_.size() > 1 && i + 3 < visits.size()) {
+          visits[i + 3].walk->prefetch_self();
+          visits[i + 1].walk->prefetch_state();
+        }
+        visits[i].walk->scan(visits[i], next.subspan(start, share));
+      }
+    }
+  }
+
+  const CellJob& job_;
+  WalkRoom room_;
+  CentreComparer comparer_;
+  std::shared_ptr<float[]> weights_;
+  std::shared_ptr<uint8_t[]> entries_;
+  std::vector<CellWalk> walks_;
+  std::vector<CellWalk*> going_;
+  std::vector<Visit> spare_visits_;
+};
 
 }  // namespace
 
@@ -91,20 +136,15 @@ void search_cells(const Cells& cells, const Candidates& candidates, const Vector
 
   std::vector<char> is_hard(n_queries);
   const size_t n_threads = workers.threads_for(double(n_queries) * 2 * job.per_start);
-  const size_t n_batches = ceil_div(n_queries, kBatchQueries * n_threads) * n_threads;
+  const size_t most = ceil_div(kBatchBytes, 8 * job.model.n_weights + walk_bytes(job));
+  const size_t n_batches = ceil_div(n_queries, most * n_threads) * n_threads;
   const size_t size = ceil_div(n_queries, n_batches);
   workers.run(ceil_div(n_queries, size), n_threads, [&](size_t task, size_t) {
-    size_t query = task * size;
-    const PreparedQueries prepared(job, query, std::min(size, n_queries - query));
-    std::vector<CellWalk> walks = prepared.start_walks();
-    scan_in_rounds(job, walks);
-    for (CellWalk& walk : walks) {
-      auto found = walk.finish();
-      is_hard[query] = !found;
-      if (costs) costs[query] = walk.cost() + !found;
-      if (found) deliver(query, std::move(*found));
-      ++query;
-    }
+    WalkBatch(job, task * size, std::min(size, n_queries - task * size)).run([&](CellWalk& walk) {
+      is_hard[walk.query()] = !walk.found;
+      if (costs) costs[walk.query()] = walk.cost() + !walk.found;
+      if (walk.found) deliver(walk.query(), std::move(*walk.found));
+    });
   });
 
   std::vector<size_t> hard;

@@ -12,7 +12,7 @@ struct CellEffort {
   double breadth;
   // Measuring goes on until the rows that are left should hold at most this share of the nearest.
   double miss;
-  // A query that would cost more than this share of an exact search has one instead.
+  // A query that would cost more than about this share of an exact search has one instead.
   double budget;
   // A query whose nearest centre is farther than this, in the frame, is unlike the rows.
   double strange;

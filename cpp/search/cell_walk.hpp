@@ -1,87 +1,89 @@
 // One query's way through the cells, in rounds, so that a batch can share each cell that it visits.
 #pragma once
 
-#include "search/cell_search.hpp"
-#include "search/stopping.hpp"
+#include "core/buffer.hpp"
+#include "search/cell_job.hpp"
+#include "search/pool.hpp"
+#include "search/shortlist.hpp"
 
 namespace hashldl {
 
-// What all the queries of a search share.
-struct CellJob {
-  CellJob(const Cells& cells, const Candidates& candidates, const VectorQueries& exact,
-          const Scanner<uint64_t>& exact_scanner, size_t k, const CellEffort& effort,
-          Workers& workers);
+// What the walks of one batch use in turn.
+struct WalkRoom {
+  WalkRoom(const CellJob& job, size_t arena_bytes);
 
-  // False where even an easy query would pass its budget, as under a narrow filter.
-  bool is_worthwhile() const;
-
-  const Cells& cells;
-  const CellModel& model;
-  const Candidates& candidates;
-  const VectorQueries& exact;
-  const size_t k;
-  const CellEffort& effort;
-  Workers& workers;
-  const size_t n_witnesses;  // The best estimates, which the choice of cells is judged by.
-  // Rough costs in nanoseconds.
-  const double per_start, per_cell, per_tables, per_strip, per_measure, per_exact_search;
+  std::shared_ptr<char[]> first_block;
+  std::pmr::monotonic_buffer_resource arena;  // For what each walk keeps between rounds.
+  std::vector<double> query;
+  std::shared_ptr<Hit[]> cells;
+  std::shared_ptr<uint8_t[]> own_entries;
+  Shortlist shortlist;
 };
 
-class CellWalk {
+// A round is: rank_cells() if the walk lacks_cells(), scan() for each visit of plan() in any order,
+// and advance().
+class alignas(kCacheLine) CellWalk {
  public:
-  // Scans the nearest few cells. The arrays are as CellModel gives them, and must outlive this.
-  CellWalk(const CellJob& job, const double* query, float length, const float* weights,
-           const float* to_centres);
+  // `weights` and `entries`, which is room for its tables, must outlive this.
+  CellWalk(const CellJob& job, WalkRoom& room, size_t query, const float* weights, uint8_t* entries)
+      : weights_(weights), entries_(entries), job_(job), room_(room), query_(query) {}
 
-  // Returns the ranks of the cells to scan next, in any order. None ends the scanning.
-  RowRange next_round();
-  uint32_t cell_at(size_t rank) const { return order_[rank].row; }
-  void prefetch(size_t rank) const;
-  void scan(size_t rank);
+  // Writes the query in the frame.
+  void to_frame(float* out);
+  bool lacks_cells() const { return n_wanted_ > order_.size(); }
+  // Takes the query in the frame, and its comparison with the centres.
+  void rank_cells(const float* framed, float* to_centres);
 
-  // Returns the nearest rows, or nothing if the query is past its budget.
-  std::optional<std::vector<Neighbour>> finish();
+  struct Visit {
+    CellWalk* walk;
+    uint32_t cell, rank, first_place;
+    float to_centre;
+  };
+  // Appends the cells to scan in this round.
+  void plan(std::vector<Visit>& visits);
+  // Fetches the walk itself, and then what it points to.
+  void prefetch_self() const { prefetch_bytes(this, 2 * kCacheLine); }
+  void prefetch_state() const;
+  // Fetches what plan() and advance() read.
+  void prefetch_lists() const;
+  // Meanwhile it fetches the bytes `ahead`.
+  void scan(const Visit& visit, std::span<const uint8_t> ahead);
+  // Chooses the next cells or, if there are none, measures rows. Returns whether it goes on.
+  bool advance();
+
+  size_t query() const { return query_; }
+  // The nearest rows, or nothing if the query went past its budget.
+  std::optional<std::vector<Neighbour>> found;
   // As a share of an exact search's.
   double cost() const { return std::min(spent_ / job_.per_exact_search, effort_.budget); }
 
  private:
-  struct Strip {
-    const uint32_t* rows;
-    uint32_t rank;  // Of its cell.
-  };
+  double unspent() const { return effort_.budget * job_.per_exact_search + job_.leeway - spent_; }
+  bool is_within_budget() const { return unspent() >= 0; }
+  void note_if_strange(float to_centre);
+  float to_centre(size_t rank) const;
+  size_t count_wanted_cells();
+  bool measure();
 
-  bool is_within_budget() const { return spent_ <= effort_.budget * job_.per_exact_search; }
-  void rank_cells(size_t count);
-  RowRange plan(size_t n_cells);
-  void scan_planned();
-  bool is_home(size_t rank) const;
-  Tables tables_for(size_t cell);
-  uint32_t row_of(Hit hit) const;
-  void pool_at_least(size_t depth);
-  bool measure_enough(Selection<uint64_t>& nearest);
-  bool has_measured_enough(Selection<uint64_t>& nearest) const;
-  double estimate_of(Hit hit) const;
-
+  // What a scan reads comes first.
+  const float* weights_;
+  uint8_t* entries_;
   const CellJob& job_;
-  CellEffort effort_;
-  const double* query_;
-  const float length_;
-  const float *weights_, *to_centres_;
-  double spent_;
-  CellModel::Conversion from_frame_;
+  Tables tables_ = {};
+  uint32_t n_homes_ = 0;  // The first cells, in any of which the query itself would lie.
+  float length_ = 0;
+  // The best estimates. A hit's row is its place among the runs, which says where it was found.
+  Pool pool_;
+  WalkRoom& room_;
 
-  std::vector<Hit> order_;              // The nearest cells.
-  std::vector<uint32_t> first_strips_;  // Of each cell that is planned.
-  std::vector<Strip> strips_;
-  std::vector<uint8_t> entries_;
-  std::optional<Tables> shared_tables_;
-
-  // The best estimates. A hit's row is its place among the strips, which says where it was found.
-  std::optional<Selection<uint32_t>> pool_;
-  size_t n_within_reach_ = 0;
-  std::vector<Hit> ranked_;
-  bool ranks_all_ = false;
-  std::vector<Neighbour> measured_;
+  const size_t query_;
+  CellEffort effort_ = job_.effort;
+  double spent_ = job_.per_start;
+  CellModel::Conversion from_frame_ = {};
+  std::pmr::vector<Hit> order_{&room_.arena};  // The nearest cells.
+  size_t n_wanted_ = 1, n_planned_ = 0;
+  bool is_stranger_ = false, has_all_cells_ = false;
+  std::pmr::vector<RowRun> runs_{&room_.arena};
 };
 
 }  // namespace hashldl

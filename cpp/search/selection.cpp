@@ -77,6 +77,8 @@ void insert_in_order(Iterator begin, Iterator place, Ranked<Key> hit) {
   *place = hit;
 }
 
+}  // namespace
+
 // Two rounds of counting take no branches, and leave few hits in one bucket.
 template <class Key>
 void sort_hits(std::span<Ranked<Key>> hits) {
@@ -109,7 +111,7 @@ void sort_hits(std::span<Ranked<Key>> hits) {
   }
 }
 
-}  // namespace
+template void sort_hits(std::span<Hit>);
 
 void Tally::add(size_t n_results) {
   if ((count += n_results) <= most) return;

@@ -17,6 +17,9 @@ bool operator<(const Ranked<Key>& a, const Ranked<Key>& b) {
   return a.distance < b.distance || (a.distance == b.distance && a.row < b.row);
 }
 
+template <class Key>
+void sort_hits(std::span<Ranked<Key>> hits);
+
 // Counts the results of all queries, and throws std::length_error once they pass `most`.
 struct Tally {
   size_t most;

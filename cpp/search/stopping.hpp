@@ -3,7 +3,7 @@
 #pragma once
 
 #include <cmath>
-#include <span>
+#include <cstddef>
 
 namespace hashldl {
 
@@ -23,26 +23,30 @@ class TypicalPlace {
   double squares_ = 0, count_ = 0;
 };
 
-struct Trial {
-  double estimate, distance;
-};
+// How far the distances of the rows measured so far have lain from their estimates.
+class Errors {
+ public:
+  void add(double error) {
+    if (count_++ == 0) first_ = error;
+    sum_ += error - first_, squares_ += (error - first_) * (error - first_);
+  }
 
-// How many rows not yet measured lie within `limit`, if their estimates err as those of the trials
-// did, and their number goes on growing with the estimate as it has. The estimates ascend.
-// The answer is NaN where the trials tell nothing.
-inline double expected_misses(std::span<const Trial> trials, double limit) {
-  const double count = double(trials.size());
-  double mean = 0, squares = 0;
-  for (const auto [estimate, distance] : trials) mean += distance - estimate;
-  mean /= count;
-  for (const auto [estimate, distance] : trials) squares += std::pow(distance - estimate - mean, 2);
-  const double deviation = std::sqrt(squares / (count - 3)), edge = trials.back().estimate;
-  // In deviations: how far beyond the limit the last trial is expected, and the rate of growth.
-  const double margin = (edge + mean - limit) / deviation;
-  const double growth = std::log(2) * deviation / (edge - trials[trials.size() / 2].estimate);
-  const auto above = [](double z) { return std::erfc(z / std::sqrt(2)) / 2; };
-  const double weight = std::exp(growth * (growth / 2 - margin));
-  return count * (weight * above(margin - growth) - above(margin));
-}
+  // How many rows not yet measured lie within `limit`, if their estimates err alike, and their
+  // number goes on growing as it has from the `middle` estimate so far to the last, the `edge`.
+  // The answer is NaN where the errors tell nothing.
+  double expected_misses(double middle, double edge, double limit) const {
+    if (count_ < 4) return NAN;
+    const double deviation = std::sqrt((squares_ - sum_ * sum_ / count_) / (count_ - 3));
+    // In deviations: how far beyond the limit the last row is expected, and the rate of growth.
+    const double margin = (edge + first_ + sum_ / count_ - limit) / deviation;
+    const double growth = std::log(2) * deviation / (edge - middle);
+    const auto above = [](double z) { return std::erfc(z / std::sqrt(2)) / 2; };
+    const double weight = std::exp(growth * (growth / 2 - margin));
+    return count_ * (weight * above(margin - growth) - above(margin));
+  }
+
+ private:
+  double count_ = 0, first_ = 0, sum_ = 0, squares_ = 0;
+};
 
 }  // namespace hashldl

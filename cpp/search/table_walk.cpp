@@ -129,8 +129,6 @@ class TableWalk {
     for (const uint32_t row : std::span(bucket.rows, std::min(bucket.size, kComparedAtOnce))) {
       prefetch_bytes(bucket.codes + row * n_words_, n_words_ * sizeof(uint64_t));
     }
-    // GCC drops the calls of a function that only prefetches.
-    std::atomic_signal_fence(std::memory_order_seq_cst);
   }
 
   void compare(const Lookup& lookup) {

@@ -35,25 +35,25 @@ class Searchable:
 LARGEST_IN_FRAME: float
 PAIR_BITS: int
 
+class Centres:
+    def __init__(self, mean: Array, scale: float, centres: Array, stretches: Array, /) -> None: ...
+    def place(self, X: Array, n_copies: int, n_threads: int, /) -> tuple[Array, Array]: ...
+
 class CellModel:
     def __init__(
-        self,
-        mean: Array,
-        scale: float,
-        centres: Array,
-        components: Array,
-        is_remote: Array,
-        by_product: bool,
-        /,
+        self, centres: Centres, components: Array, by_product: bool, n_copies: int, /
     ) -> None: ...
+
+class CellEncoder:
+    def __init__(self, model: CellModel, /) -> None: ...
+    def appended(
+        self, cells: Cells, contents: Contents, by_angle: bool, n_threads: int, /
+    ) -> Cells: ...
 
 class Cells:
     n_rows: int
     def __init__(self, model: CellModel, sizes: Array, radii: Array, words: Array, /) -> None: ...
     def saved(self) -> tuple[Array, Array, Array]: ...
-    def appended(
-        self, cells: Array, codes: Codes, terms: Array, lengths: Array, n_threads: int, /
-    ) -> Cells: ...
 
 class Contents:
     n_features: int  # 0 without vectors.
@@ -243,6 +243,10 @@ def add_gaussian_sums(
     n_threads: int,
 ) -> None: ...
 def softmax(logits: Array) -> None: ...
+def pool_means(
+    means: Array, prior: Array, shrinkage: float, log_prior: Array, weights: Array, floor: float
+) -> None: ...
+def leaves_range(row: Array, edges: Array, /) -> bool: ...
 
 class HiddenLayer:
     def __init__(

@@ -26,6 +26,11 @@ def folder(tmp_path_factory):
     hashes.to_csv(folder / "hashes.csv", index=False)
     pd.DataFrame({"id": names, "embedding": list(X[:20])}).to_parquet(folder / "X.parquet")
     assert cli.run(["index", str(folder / "hashes.csv"), "-o", str(folder / "codes.hldl")]) == 0
+    cells, scanned = hashldl.VectorIndex(16), hashldl.VectorIndex(16).fit(X[:100])
+    for name, index, rows in (("cells", cells, X), ("scanned", scanned, X[:100])):
+        index.add(rows)
+        index.save(folder / f"{name}.hldl")
+    np.save(folder / "more.npy", X[:100])
     hashldl.TrainingMeanLDL().fit(X, X[:, 0] > 0).save(folder / "model.hldl")
     return folder
 
@@ -34,6 +39,11 @@ def folder(tmp_path_factory):
     ("line", "allowed"),
     [
         ("search codes.hldl words.npy", WRITING),
+        ("search cells.hldl X.npy", WRITING),
+        ("search scanned.hldl X.npy --rerank 0", WRITING),
+        ("add cells.hldl more.npy", WRITING),
+        ("remove cells.hldl --item 7", set()),
+        ("info cells.hldl", set()),
         ("add codes.hldl hashes.csv --replace", TABLES),
         ("remove codes.hldl --item absent --missing-ok", set()),
         ("info codes.hldl", set()),

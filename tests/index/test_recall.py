@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
 
 from hashldl import ITQ, LFH, VectorIndex, _core
-from hashldl.index import calibration
+from hashldl.index import calibration, cell_learning
 from strategies import seeds
 
 METRICS = ["euclidean", "cosine", "inner_product"]
@@ -101,6 +101,36 @@ def test_cells_keep_the_promise(shape, metric, cells_always):
     index = VectorIndex(64, metric, random_state=0)
     index.add(X)
     check_promise(index, X, Q)
+
+
+@pytest.mark.parametrize("shape", ["embeddings", "clusters", "copies", "long tails"])
+@pytest.mark.parametrize("metric", METRICS)
+def test_rows_in_two_cells_keep_the_promise_and_come_once(shape, metric, cells_always, monkeypatch):
+    monkeypatch.setattr(cell_learning.Learning, "_count_copies", lambda *_: 2)
+    X, Q = rows_and_queries(shape, 6000, 0)
+    index = VectorIndex(64, metric, random_state=0)
+    for part in np.split(X, [5000, 5100, 5990]):
+        index.add(part)
+    index = pickle.loads(pickle.dumps(index))
+    for rerank in (None, 0, 60, 5999):
+        assert np.diff(np.sort(index.search(Q[:40], 60, rerank)[1])).all()
+    check_promise(index, X, Q[:200])
+
+
+def test_the_index_chooses_its_code_length_unless_it_is_given():
+    random = np.random.default_rng(0)
+    plane = random.normal(size=(5000, 2)) @ random.normal(size=(2, 200))
+    noise = random.normal(size=(5000, 200))
+    for rows, n_bits, expected in ((plane, None, 64), (noise, None, 256), (plane, 80, 80)):
+        index = pickle.loads(pickle.dumps(VectorIndex(n_bits, random_state=0)))
+        index.add(rows)
+        assert index.n_bits == expected
+
+
+def test_a_cliff_between_two_rungs_is_not_taken_for_a_slope():
+    misses = np.array([0.16, 0.13, 0.11, 0.08, 0.04, 0.03, 0])
+    cliff = calibration.Calibration(misses, np.full(7, 0.1), np.full(7, 0.1), np.inf)
+    assert cliff.effort(0.99)[:2] == pytest.approx(calibration.settings(calibration._RUNGS[6]))
 
 
 @settings(max_examples=5)

@@ -174,7 +174,9 @@ def test_a_search_that_misses_nothing_gives_the_exact_result(metric, fewest, mon
 
     radius = {"euclidean": 0.3, "cosine": 0.003, "inner_product": -18}[metric]
     matrix = reference.vector_distances(X[kept], metric)
-    check_everything(vector_contents(X), kept, matrix, metric, radius, 2, search=search)
+    monkeypatch.setattr(listing._Lister, "cheapest", lambda *_: search)
+    searches = listing.Searches(0.99, None)
+    check_everything(vector_contents(X), kept, matrix, metric, radius, 2, search=searches)
     assert asked
 
 

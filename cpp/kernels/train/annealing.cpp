@@ -185,8 +185,32 @@ void search(const Couplings& g, size_t count, size_t n_steps, float* signs, floa
   for (size_t i = 0; i < count; ++i) walks[i].finish();
 }
 
+float signed_sum(const float* values, const float* fields, size_t n) {
+  Floats sums = Floats::Zero();
+  size_t j = 0;
+  for (; j + kFloats <= n; j += kFloats) {
+    Floats some;
+    for (size_t i = 0; i < kFloats; i += 2 * kLaneWords)
+      store(some.data() + i, load(values + j + i) ^ (load(fields + j + i) & 0x8000000080000000));
+    sums += some;
+  }
+  float sum = sums.sum();
+  for (; j < n; ++j) sum += fields[j] > 0 ? values[j] : -values[j];
+  return sum;
+}
+
+void pack_signs(const float* fields, size_t n, uint8_t* code) {
+  size_t j = 0;
+  for (; j + 16 <= n; j += 16) {
+    uint32_t bits = 0;
+    for (size_t i = 0; i < 16; i += kFloats) bits |= positive_bits(fields + j + i) << i;
+    code[j / 8] = uint8_t(bits), code[j / 8 + 1] = uint8_t(bits >> 8);
+  }
+  for (; j < n; ++j) code[j / 8] = uint8_t((j % 8 ? code[j / 8] : 0) | (fields[j] > 0) << j % 8);
+}
+
 }  // namespace
 
-const AnnealingKernels annealing_kernels{anneal_panel, anneal_row, search};
+const AnnealingKernels annealing_kernels{anneal_panel, anneal_row, search, signed_sum, pack_signs};
 
 }  // namespace hashldl::HASHLDL_LEVEL

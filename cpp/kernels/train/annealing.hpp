@@ -27,6 +27,10 @@ struct AnnealingKernels {
   // For up to kWalks problems, a row each: takes n_steps of tabu search, and leaves in `fields`
   // values whose signs are the best found. `signs` is spoiled.
   void (*search)(const Couplings&, size_t count, size_t n_steps, float* signs, float* fields);
+  // Adds up the values, negating those whose field is negative. No field is 0.
+  float (*signed_sum)(const float* values, const float* fields, size_t n);
+  // Sets bit j where field j is positive, in whole bytes.
+  void (*pack_signs)(const float* fields, size_t n, uint8_t* code);
 };
 
 HASHLDL_KERNEL_TABLE(AnnealingKernels, annealing_kernels)

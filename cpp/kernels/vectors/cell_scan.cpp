@@ -9,55 +9,7 @@ namespace {
 
 // A pair's sum of set bits must stay within a signed byte, and rounding adds half a step a bit.
 constexpr float kMostSteps = 127 - kPairBits / 2;
-constexpr size_t kTableBytes = 16, kPairBytes = 4 * kTableBytes, kStripsAhead = 2;
-
-template <bool ByDistance, size_t N, size_t Registers>
-HASHLDL_INLINE void compare_patch(const float* queries, size_t n_features, const float* panel,
-                                  size_t n_columns, float* out) {
-  Floats sums[N][Registers];
-  HASHLDL_UNROLL
-  for (size_t i = 0; i < N * Registers; ++i) sums[i / Registers][i % Registers].setZero();
-  for (size_t j = 0; j < n_features; ++j, panel += kPanelColumns) {
-    HASHLDL_UNROLL
-    for (size_t i = 0; i < N; ++i) {
-      HASHLDL_UNROLL
-      for (size_t r = 0; r < Registers; ++r) {
-        const Floats column = Floats::Map(panel + r * kFloats);
-        if constexpr (ByDistance) {
-          const Floats offset = column - queries[i * n_features + j];
-          sums[i][r] += offset * offset;
-        } else {
-          sums[i][r] += column * queries[i * n_features + j];
-        }
-      }
-    }
-  }
-  HASHLDL_UNROLL
-  for (size_t i = 0; i < N * Registers; ++i) {
-    Floats::Map(out + i / Registers * n_columns + i % Registers * kFloats) =
-        sums[i / Registers][i % Registers];
-  }
-}
-
-template <bool ByDistance>
-void compare(const float* queries, size_t count, size_t n_features, const float* panels,
-             size_t n_columns, float* out) {
-  constexpr size_t kQueries = kRegisters == 32 ? 8 : ByDistance ? 5 : 6;
-  for (size_t first = 0; first < n_columns; first += kPanelColumns) {
-    const float* panel = panels + first * n_features;
-    if (count == 1) {
-      compare_patch<ByDistance, 1, kPanelColumns / kFloats>(queries, n_features, panel, 0,
-                                                            out + first);
-      continue;
-    }
-    for (size_t column = 0; column < kPanelColumns; column += 2 * kFloats) {
-      for (size_t i = 0; i < count; i += kQueries) {
-        compare_patch<ByDistance, kQueries, 2>(queries + i * n_features, n_features, panel + column,
-                                               n_columns, out + i * n_columns + first + column);
-      }
-    }
-  }
-}
+constexpr size_t kTableBytes = 16, kPairBytes = 4 * kTableBytes;
 
 using EightFloats = Eigen::Array<float, 8, 1>;
 using EightInts = Eigen::Array<int32_t, 8, 1>;
@@ -146,14 +98,47 @@ HASHLDL_INLINE const uint8_t* table_of(const Tables& tables, size_t pair, size_t
 
 // Bytes are added as they lie, with the odd ones summed apart. Taking those out again at the end
 // leaves the even ones, which saves masking them in every step.
-#if defined(HASHLDL_IS_AVX2) || defined(HASHLDL_IS_AVX512)
-HASHLDL_INLINE void sum_strip(const Tables& tables, const uint8_t* codes, size_t ahead,
-                              int32_t* sums) {
+#if defined(HASHLDL_IS_AVX512)
+// A register holds both bytes of a pair, and one permutation looks in two of the pair's tables.
+HASHLDL_INLINE __m512i look_up_pair(const Tables& tables, const uint8_t* codes, size_t pair) {
+  const __m512i low = _mm512_set1_epi8(15);
+  const __m512i firsts = _mm512_inserti64x4(_mm512_setzero_si512(), _mm256_set1_epi8(32), 1);
+  const __m512i seconds = firsts | _mm512_set1_epi8(16);
+  const __m512i bytes = _mm512_loadu_si512(codes + pair * 2 * kStripRows);
+  const __m512i entries = _mm512_loadu_si512(table_of(tables, pair, 0));
+  const auto look_up = [&](__m512i fields, __m512i tables) {
+    asm("vpternlogd $0xEA, %2, %1, %0" : "+v"(fields) : "v"(low), "v"(tables));  // & low | tables
+    return _mm512_permutexvar_epi8(fields, entries);
+  };
+  const __m512i high = _mm512_srli_epi16(bytes, 4);
+  return _mm512_add_epi8(look_up(bytes, firsts), look_up(high, seconds));
+}
+
+HASHLDL_INLINE void sum_strip(const Tables& tables, const uint8_t* codes, int32_t* sums) {
+  __m512i all = _mm512_setzero_si512(), odd = all;
+  const auto add = [&](__m512i a, __m512i b) {
+    const __m512i sum =
+        _mm512_add_epi8(_mm512_shuffle_i64x2(a, b, 0x4E), _mm512_mask_blend_epi64(0xF0, a, b));
+    all = _mm512_add_epi16(all, sum);
+    odd = _mm512_add_epi16(odd, _mm512_srli_epi16(sum, 8));
+  };
+  size_t pair = 0;
+#pragma GCC unroll 2
+  for (; pair + 2 <= tables.n_pairs; pair += 2)
+    add(look_up_pair(tables, codes, pair), look_up_pair(tables, codes, pair + 1));
+  if (pair < tables.n_pairs) add(look_up_pair(tables, codes, pair), _mm512_setzero_si512());
+  const __m512i even = _mm512_sub_epi16(all, _mm512_slli_epi16(odd, 8));
+  const __m512i both = _mm512_add_epi16(_mm512_shuffle_i64x2(even, odd, 0x4E),
+                                        _mm512_mask_blend_epi64(0xF0, even, odd));
+  _mm512_store_si512(sums, both & _mm512_set1_epi32(0xFFFF));
+  _mm512_store_si512(sums + 16, _mm512_srli_epi32(both, 16));
+}
+#elif defined(HASHLDL_IS_AVX2)
+HASHLDL_INLINE void sum_strip(const Tables& tables, const uint8_t* codes, int32_t* sums) {
   const __m256i low = _mm256_set1_epi8(15);
   __m256i all = _mm256_setzero_si256(), odd = all;
 #pragma GCC unroll 2
   for (size_t pair = 0; pair < tables.n_pairs; ++pair, codes += 2 * kStripRows) {
-    prefetch(codes + ahead);
     const auto look_up = [&](size_t field) {
       const auto* table = reinterpret_cast<const __m128i*>(table_of(tables, pair, field));
       const __m256i bytes = load256(codes + field / 2 * kStripRows);
@@ -172,13 +157,11 @@ HASHLDL_INLINE void sum_strip(const Tables& tables, const uint8_t* codes, size_t
   std::memcpy(sums, rows, sizeof rows);
 }
 #elif defined(HASHLDL_IS_NEON)
-HASHLDL_INLINE void sum_strip(const Tables& tables, const uint8_t* strip, size_t ahead,
-                              int32_t* sums) {
+HASHLDL_INLINE void sum_strip(const Tables& tables, const uint8_t* strip, int32_t* sums) {
   for (size_t half = 0; half < 2; ++half, sums += 4) {
     const uint8_t* codes = strip + 16 * half;
     uint16x8_t all = vdupq_n_u16(0), odd = all;
     for (size_t pair = 0; pair < tables.n_pairs; ++pair, codes += 2 * kStripRows) {
-      prefetch(codes + ahead);
       const auto look_up = [&](size_t field) {
         const uint8x16_t bytes = vld1q_u8(codes + field / 2 * kStripRows);
         return vqtbl1q_u8(vld1q_u8(table_of(tables, pair, field)),
@@ -193,7 +176,7 @@ HASHLDL_INLINE void sum_strip(const Tables& tables, const uint8_t* strip, size_t
   }
 }
 #else
-HASHLDL_INLINE void sum_strip(const Tables& tables, const uint8_t* strip, size_t, int32_t* sums) {
+HASHLDL_INLINE void sum_strip(const Tables& tables, const uint8_t* strip, int32_t* sums) {
   for (size_t row = 0; row < kStripRows; ++row) {
     const uint8_t* codes = strip + place_in_strip(row);
     int32_t sum = 0;
@@ -208,54 +191,92 @@ HASHLDL_INLINE void sum_strip(const Tables& tables, const uint8_t* strip, size_t
 }
 #endif
 
-size_t scan(CellQuery query, const uint8_t* strips, size_t begin, size_t end, uint32_t first_row,
-            HitSink& sink) {
+// Appends the marked ones of 16 estimates, and may write as many past them.
+HASHLDL_INLINE Hit* report(const float* estimates, uint16_t marks, uint32_t first_row, Hit* next) {
+#if defined(HASHLDL_IS_AVX512)
+  const __m512i lanes = _mm512_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15);
+  const __m512i pairs = _mm512_setr_epi32(0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23);
+  const __m512i bits = _mm512_maskz_compress_epi32(marks, _mm512_load_si512(estimates));
+  const __m512i keys = bits ^ (_mm512_srai_epi32(bits, 31) | _mm512_set1_epi32(INT32_MIN));
+  const __m512i rows =
+      _mm512_maskz_compress_epi32(marks, _mm512_add_epi32(lanes, _mm512_set1_epi32(first_row)));
+  _mm512_storeu_si512(next, _mm512_permutex2var_epi32(keys, pairs, rows));
+  _mm512_storeu_si512(next + 8,
+                      _mm512_permutex2var_epi32(keys, pairs | _mm512_set1_epi32(8), rows));
+  return next + count_bits(marks);
+#else
+  for (; marks; marks &= marks - 1) {
+    uint32_t bits;
+    std::memcpy(&bits, estimates + lowest_bit(marks), sizeof bits);
+    *next++ = {ordered_bits(bits), first_row + lowest_bit(marks)};
+  }
+  return next;
+#endif
+}
+
+// Bit i is set where values(i) is positive, for 16 values that it gives a register at a time.
+template <class Values>
+HASHLDL_INLINE uint16_t positive_among(const Values& values) {
+  uint32_t bits = 0;
+  HASHLDL_UNROLL
+  for (size_t i = 0; i < 16; i += kFloats) bits |= positive_bits(Floats(values(i)).data()) << i;
+  return uint16_t(bits);
+}
+
+// Each stage is a loop of its own, since in one loop their latencies would add up.
+size_t scan(const CellQuery& given, const uint8_t* strips, size_t begin, size_t end,
+            uint32_t first_row, Hit* hits) {
+  const CellQuery query = given;
   const Tables& tables = query.tables;
-  const size_t size = strip_bytes(tables.n_pairs), ahead = kStripsAhead * size;
-  for (; begin < end && sink.count < sink.enough; ++begin) {
-    const uint8_t* strip = strips + begin * size;
-    const auto* biases = reinterpret_cast<const float*>(strip + size) - 2 * kStripRows;
-    HASHLDL_UNROLL
-    for (size_t line = 0; line < 4; ++line) prefetch(strip + ahead + size - 256 + 64 * line);
-    alignas(64) int32_t sums[kStripRows];
-    alignas(64) float estimates[kStripRows];
-    sum_strip(tables, strip, ahead, sums);
-    const float* scales = biases + kStripRows;
-    Floats least = Floats::Constant(INFINITY);
-    HASHLDL_UNROLL
-    for (size_t i = 0; i < kStripRows; i += kFloats) {
-      const Floats sum = Eigen::Array<int32_t, kFloats, 1>::Map(sums + i).cast<float>();
+  const size_t size = strip_bytes(tables.n_pairs), n_rows = (end - begin) * kStripRows;
+  alignas(64) int32_t sums[kMostStrips * kStripRows];
+  for (size_t strip = begin; strip < end; ++strip) {
+    const uint8_t* ahead = query.ahead + strip * query.lines_ahead * 64;
+    for (size_t line = 0; line < query.lines_ahead; ++line) prefetch(ahead + 64 * line);
+    sum_strip(tables, strips + strip * size, sums + (strip - begin) * kStripRows);
+  }
+
+  const auto biases_at = [&](size_t row) {
+    const uint8_t* next_strip = strips + (begin + row / kStripRows + 1) * size;
+    return reinterpret_cast<const float*>(next_strip) - 2 * kStripRows + row % kStripRows;
+  };
+  alignas(64) float estimates[kMostStrips * kStripRows];
+  uint16_t marks[2 * kMostStrips];
+  uint32_t marked = 0;
+  for (size_t row = 0; row < n_rows; row += 16) {
+    const float *biases = biases_at(row), *scales = biases + kStripRows;
+    marks[row / 16] = ~positive_among([&](size_t i) -> Floats {
+      const Floats sum = Eigen::Array<int32_t, kFloats, 1>::Map(sums + row + i).cast<float>();
       const Floats estimate = Floats::Map(biases + i) + query.base -
                               Floats::Map(scales + i) * (sum * tables.slope + tables.intercept);
-      Floats::Map(estimates + i) = estimate;
-      least = least.min(estimate);
-    }
-    least -= query.limit;
-    if (positive_bits(least.data()) == low_bits(kFloats) && !query.reaches) continue;
-
-    uint32_t far = 0, within_reach = 0;
-    HASHLDL_UNROLL
-    for (size_t i = 0; i < kStripRows; i += kFloats) {
-      const Floats excess = Floats::Map(estimates + i) - query.limit;
-      far |= positive_bits(excess.data()) << i;
-      if (!query.reaches) continue;
-      const Floats room = Floats::Map(query.reaches + begin * kStripRows + i) +
-                          Floats::Map(scales + i) * query.tolerance - Floats::Map(estimates + i);
-      within_reach |= positive_bits(room.data()) << i;
-    }
-    for (uint32_t near = ~far | within_reach; near; near &= near - 1) {
-      const unsigned row = lowest_bit(near);
-      uint32_t bits;
-      std::memcpy(&bits, estimates + row, sizeof bits);
-      sink.hits[sink.count++] = {within_reach >> row & 1 ? 0 : ordered_bits(bits),
-                                 uint32_t(first_row + begin * kStripRows + row)};
-    }
+      Floats::Map(estimates + row + i) = estimate;
+      return estimate - query.limit;
+    });
+    marked |= uint32_t{marks[row / 16] != 0} << row / 16;
   }
-  return begin;
+
+  Hit* next = hits;
+  first_row += uint32_t(begin * kStripRows);
+  for (size_t row = 0; query.reaches && row < n_rows; row += 16) {
+    const float *reaches = query.reaches + begin * kStripRows,
+                *scales = biases_at(row) + kStripRows;
+    uint32_t within_reach = positive_among([&](size_t i) -> Floats {
+      return Floats::Map(reaches + row + i) + Floats::Map(scales + i) * query.tolerance -
+             Floats::Map(estimates + row + i);
+    });
+    marks[row / 16] &= ~within_reach;
+    for (; within_reach; within_reach &= within_reach - 1)
+      *next++ = {0, uint32_t(first_row + row + lowest_bit(within_reach))};
+  }
+  for (; marked; marked &= marked - 1) {
+    const uint32_t row = 16 * lowest_bit(marked);
+    next = report(estimates + row, marks[row / 16], first_row + row, next);
+  }
+  return next - hits;
 }
 
 }  // namespace
 
-const CellKernels cell_kernels{compare<false>, compare<true>, fill_tables, scan};
+const CellKernels cell_kernels{fill_tables, scan};
 
 }  // namespace hashldl::HASHLDL_LEVEL

@@ -1,4 +1,4 @@
-// Kernels that rank the cells of an index for a query, and estimate its distances within one.
+// Kernels that estimate a query's distances from the rows of a cell.
 #pragma once
 
 #include "core/codes.hpp"
@@ -7,12 +7,8 @@
 
 namespace hashldl {
 
-// Centres and components are stored in panels of this many, a feature at a time.
-inline constexpr size_t kPanelColumns = 32;
-inline constexpr size_t kQueryPadding = 8;  // A kernel may run this far past the last query.
-
 // A cell's rows lie in strips. A strip has each byte of 32 codes, then 32 biases and 32 scales.
-inline constexpr size_t kStripRows = 32;
+inline constexpr size_t kStripRows = 32, kMostStrips = 16;
 // Where a row's byte lies among the 32, so that widening their sums leaves them in row order.
 static constexpr size_t place_in_strip(size_t row) { return row % 8 * 4 + row % kStripRows / 8; }
 
@@ -46,22 +42,20 @@ struct CellQuery {
   // query itself, and is reported at a distance of 0, the least.
   const float* reaches;
   float tolerance;
+  // What will be scanned next, of which each strip fetches this many cache lines.
+  const uint8_t* ahead;
+  size_t lines_ahead;
 };
 
 struct CellKernels {
-  // Fill out[query][column], `n_columns` apart, for queries that are `n_features` apart. A query's
-  // values do not depend on the others.
-  using Compare = void (*)(const float* queries, size_t count, size_t n_features,
-                           const float* panels, size_t n_columns, float* out);
-  Compare products, squared_distances;
-
   // Rounds the weights less the centre's.
   Tables (*fill_tables)(const float* weights, const float* centre_weights, size_t n_pairs,
                         uint8_t* entries);
 
-  // Scans from strip `begin`, numbering the cell's rows from `first_row`. Returns where it stopped.
-  size_t (*scan)(CellQuery, const uint8_t* strips, size_t begin, size_t end, uint32_t first_row,
-                 HitSink&);
+  // Scans up to kMostStrips strips, numbering the cell's rows from `first_row`, and returns how
+  // many hits it has written. They need room for a strip more than are scanned.
+  size_t (*scan)(const CellQuery&, const uint8_t* strips, size_t begin, size_t end,
+                 uint32_t first_row, Hit* hits);
 };
 HASHLDL_KERNEL_TABLE(CellKernels, cell_kernels)
 

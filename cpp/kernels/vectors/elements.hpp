@@ -20,8 +20,20 @@ HASHLDL_INLINE double value_of(uint16_t half) {
 
 template <class Stored, size_t N>
 HASHLDL_INLINE void widen_run(const Stored* stored, double (&values)[N]) {
-#if defined(HASHLDL_IS_AVX2)
   // Compilers do not find these instructions, which take half the time.
+#if defined(HASHLDL_IS_AVX512)
+  if constexpr (sizeof(Stored) <= 2 && N % 8 == 0) {
+    HASHLDL_UNROLL
+    for (size_t i = 0; i < N; i += 8) {
+      const __m512d eight =
+          sizeof(Stored) == 1 ? _mm512_cvtepi64_pd(_mm512_cvtepu8_epi64(_mm_loadu_si64(stored + i)))
+                              : _mm512_cvtps_pd(_mm256_cvtph_ps(
+                                    _mm_loadu_si128(reinterpret_cast<const __m128i*>(stored + i))));
+      std::memcpy(values + i, &eight, sizeof eight);
+    }
+    return;
+  }
+#elif defined(HASHLDL_IS_AVX2)
   if constexpr (sizeof(Stored) <= 2 && N % 4 == 0) {
     HASHLDL_UNROLL
     for (size_t i = 0; i < N; i += 4) {

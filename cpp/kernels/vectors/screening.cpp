@@ -18,23 +18,33 @@ constexpr size_t kPatchRows = kRegisters / 4;
 template <class Scalar>
 double round_as(const Scalar* __restrict row, size_t n, const double* __restrict origin,
                 double shortest, int16_t* __restrict out) {
-  constexpr size_t kSums = 16;
-  double sums[kSums] = {}, square = 0;
+  constexpr size_t kSums = 32;
+  double sums[kSums] = {}, values[kSums], square = 0;
   size_t j = 0;
   for (; j + kSums <= n; j += kSums) {
+    widen_run(row + j, values);
     for (size_t i = 0; i < kSums; ++i) {
-      const double offset = value_of(row[j + i]) - origin[j + i];
+      const double offset = values[i] - origin[j + i];
       sums[i] += offset * offset;
     }
   }
+  HASHLDL_UNROLL
+  for (size_t half = kSums / 2; half; half /= 2) {
+    for (size_t i = 0; i < half; ++i) sums[i] += sums[i + half];
+  }
   for (; j < n; ++j) square += (value_of(row[j]) - origin[j]) * (value_of(row[j]) - origin[j]);
-  for (const double sum : sums) square += sum;
-  const double length = sqrt(square);
+  const double length = sqrt(square + sums[0]);
   if (!(length < INFINITY)) return length;
   const double factor = kRoundedLength / (length > shortest ? length : shortest);
   // Truncating a positive number rounds it down, and compiles to vector code everywhere.
-  for (j = 0; j < n; ++j)
-    out[j] = int16_t(int32_t((value_of(row[j]) - origin[j]) * factor + 32768.5) - 32768);
+  const auto rounded = [=](double offset) {
+    return int16_t(int32_t(offset * factor + 32768.5) - 32768);
+  };
+  for (j = 0; j + kSums <= n; j += kSums) {
+    widen_run(row + j, values);
+    for (size_t i = 0; i < kSums; ++i) out[j + i] = rounded(values[i] - origin[j + i]);
+  }
+  for (; j < n; ++j) out[j] = rounded(value_of(row[j]) - origin[j]);
   return length;
 }
 

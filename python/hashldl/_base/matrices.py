@@ -1,5 +1,6 @@
 """Kinds of matrix, the forms that the core reads, and slices of rows that bound memory."""
 
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -36,6 +37,13 @@ def row_slices(n_rows: int, width: int, max_values: int = CHUNK_VALUES) -> list[
     """Cut the rows into slices of at most `max_values` values, or one row."""
     step = max(1, max_values // max(1, width))
     return [slice(start, min(start + step, n_rows)) for start in range(0, n_rows, step)]
+
+
+def empty_on_cache_line(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
+    """Like `np.empty`. A short row that straddles cache lines takes half as long again to fetch."""
+    n_bytes = math.prod(shape) * dtype.itemsize
+    memory = np.empty(n_bytes + 63, np.uint8)
+    return memory[-memory.ctypes.data % 64 :][:n_bytes].view(dtype).reshape(shape)
 
 
 def is_readable(X: Array) -> bool:

@@ -94,7 +94,8 @@ def read_labels(y: MatrixLike, n_rows: int | None = None, name: str = "y") -> La
     matrix = as_label_matrix(values, name)
     if are_distributions(matrix):
         return Labels(matrix, None, label_names(y))
-    if (matrix != matrix.round()).any():
+    # The first rows nearly always settle it.
+    if any((rows != rows.round()).any() for rows in (matrix[:64], matrix)):
         return Labels(check_distributions(matrix, name), None, label_names(y))
     votes = row_sums(matrix, name, allow_zero=True)
     return Labels(matrix / votes.clip(1)[:, None], votes, label_names(y))

@@ -10,6 +10,7 @@ import numpy as np
 import xxhash
 
 from hashldl._base.limits import MAX_FEATURES
+from hashldl._base.matrices import empty_on_cache_line
 from hashldl._base.types import Array, PathLike
 from hashldl._saving.atomic import replacing
 
@@ -120,8 +121,7 @@ def _map_arrays(file: BinaryIO, header: dict[str, Any]) -> dict[str, Array]:
 
 def _read_array(file: Any, like: Array) -> tuple[Array, str]:
     """Read the next array into memory that starts on a cache line, and checksum it."""
-    memory = np.empty(like.nbytes + 63, np.uint8)
-    memory = memory[-memory.ctypes.data % 64 :][: like.nbytes]
+    memory = empty_on_cache_line((like.nbytes,), np.dtype(np.uint8))
     digest = xxhash.xxh3_64()
     for start in range(0, len(memory), _READ_BYTES):
         piece = memory[start : start + _READ_BYTES].data

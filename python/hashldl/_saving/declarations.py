@@ -219,9 +219,15 @@ HASHERS = [
 ROW_WEIGHTS = Maybe(Numbers("float64", "rows", within=(0, LARGEST)))
 
 
-def code_averager(values: str) -> Record:
+def _has_one_block_or_three(averager: dict[str, Any], sizes: Sizes) -> None:
+    width, n_labels = averager["distributions"].shape[1], sizes["labels"]
+    require(width in (n_labels, 3 * n_labels), "the rows' values do not match the labels")
+
+
+def code_averager(values: str, rule: Any = None) -> Record:
     return Record(
         "ldl.averaging.CodeAverager",
+        rule,
         n_bits=BITS,
         codes=Numbers("uint64", "rows", "bits/64"),
         distributions=Numbers("float64", "rows", values, within=(0, LARGEST)),
@@ -300,7 +306,7 @@ PREDICTORS = [
             OneOf("kind", {"kernel": kernel_function("2*labels"), "logits": AS_TARGETS})
         ),
         hyperplanes_=hyperplanes("2*labels", "bits"),
-        averager_=code_averager("3*labels"),
+        averager_=code_averager("_", _has_one_block_or_three),
         n_neighbors_=NEIGHBORS,
         log_prior_=doubles("labels"),
         pooling_weights_=doubles("5"),
@@ -375,12 +381,10 @@ LEARNED_CELLS = Record(
         "index.cell_coder.CellCoder",
         **centring("features"),
         centres=singles("cells", "features"),
-        is_remote=Numbers("bool", "cells"),
-        hasher=ANY_HASHER,
-        on_offsets=BOOLEAN,
-        order=Numbers("int64", "bits", within=(0, "bits")),
+        stretches=singles("near"),
         components=singles("bits", "features"),
         by_product=BOOLEAN,
+        n_copies=Scalar(int, within=(1, 2)),
     ),
     calibration=Record(
         "index.calibration.Calibration",
@@ -405,9 +409,11 @@ def _vector_index_agrees(index: dict[str, Any], sizes: Sizes) -> None:
     require(not cells or (index["keep_vectors"] and not scan), "it has the wrong kind of codes")
     if scan or cells:
         coder = scan["scorer"] if scan else cells["learned"].coder
-        hasher = index["hasher"] if scan else coder.hasher
-        require(hasattr(hasher, "n_features_in_"), "the hasher is not fitted")
-        require(hasher.n_bits == sizes["bits"], "the hasher's n_bits has changed since its fit")
+        hasher = index["hasher"]
+        require(cells or hasattr(hasher, "n_features_in_"), "the hasher is not fitted")
+        require(
+            cells or hasher.n_bits == sizes["bits"], "the hasher's n_bits has changed since its fit"
+        )
         require(coder.by_product == (index["metric"] == "inner_product"), "the metrics differ")
 
 
@@ -420,6 +426,7 @@ VECTOR_INDEX = Record(
     hasher=UNBUILT_HASHER,
     bias_bits=BIAS_BITS,
     refits=BOOLEAN,
+    chooses_bits=BOOLEAN,
     keep_vectors=BOOLEAN,
     random_state=SEED,
     rows=INDEX_ROWS,

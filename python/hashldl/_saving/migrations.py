@@ -79,6 +79,7 @@ def _object_from_1(node: Any, arrays: Arrays, strays: dict[str, Any]) -> dict[st
         _complete_predictor(name, state["fitted"], arrays)
     if name == "VectorIndex":
         state["hasher"]["class"] = node["state"]["hasher"]["class"]
+        state["chooses_bits"] = False
         _split_vector_index(state)
     if name in ("HammingIndex", "VectorIndex"):
         state["rows"]["texts"] = None

@@ -4,7 +4,6 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
-import scipy.linalg
 
 from hashldl import _core
 from hashldl._base.types import Array, Codes
@@ -28,6 +27,8 @@ def signs_of(codes: Codes, n_bits: int) -> Array:
 
 def least_squares(codes: Codes, n_bits: int, Z: Array, n_threads: int) -> Array:
     """Return the weights that best give the rows Z as ``[signs, 1] @ weights``."""
+    import scipy.linalg  # Searching needs this module, but not SciPy.
+
     rows = np.hstack([Z, signs_of(codes, n_bits)])
     expander = _core.Expander(np.zeros(rows.shape[1]), np.ones(rows.shape[1]), np.empty(0))
     totals = np.append(rows.sum(axis=0, dtype=np.float64), len(rows))

@@ -13,8 +13,9 @@ from hashldl._base.types import Array, MatrixLike
 from hashldl._base.validation import check_choice, check_integer, check_number
 from hashldl._core import MAX_ROWS, Contents, Searchable
 from hashldl._saving.storage import Saveable, Storable
-from hashldl.index.duplicates import METHODS, Search, close_pairs, group_rows
+from hashldl.index.duplicates import METHODS, close_pairs, group_rows
 from hashldl.index.ids import Ids, are_of_other_kind, as_array, check_ids, check_kind, ids_at
+from hashldl.index.listing import Searches
 
 GroupMethod = Literal["leader", "components", "butina"]
 
@@ -66,7 +67,7 @@ def check_radius(radius: Any, metric: str) -> float:
 
 
 def pairs_among(
-    rows: Searchable, metric: str, radius: float, n_jobs: int | None, search: Search | None = None
+    rows: Searchable, metric: str, radius: float, n_jobs: int | None, search: Searches | None = None
 ) -> tuple[Array, Array, Array]:
     radius, n_threads = check_radius(radius, metric), thread_count(n_jobs)
     first, second, distances = close_pairs(rows, metric, radius, n_threads, search=search)
@@ -79,7 +80,7 @@ def groups_among(
     radius: float,
     method: str,
     n_jobs: int | None,
-    search: Search | None = None,
+    search: Searches | None = None,
 ) -> tuple[Array, Array]:
     radius, n_threads = check_radius(radius, metric), thread_count(n_jobs)
     check_choice("method", method, METHODS)

@@ -15,7 +15,8 @@ from hashldl._saving.storage import Storable
 Effort = tuple[float, float, float, float]  # As CellEffort in the core.
 
 # The shares of missed neighbours whose settings are tried.
-_RUNGS = 0.2 / 2.5 ** np.arange(8)
+_RUNG_RATIO = 2.5
+_RUNGS = 0.2 / _RUNG_RATIO ** np.arange(8)
 _K = 10
 _TOLERANCE = 0.003  # By how much luck may overstate the recall.
 # A query gives up at this share of an exact search's cost, unless many usual ones need more.
@@ -26,7 +27,43 @@ _MAX_COST = 0.9  # Where the mean cost is higher, all searches are exact.
 def settings(miss: float) -> tuple[float, float]:
     """Return the breadth and allowed miss with which a search usually misses under this share."""
     miss = min(miss, _RUNGS[0])
-    return 1.55 * (0.6 * miss) ** -0.36, 1.2 * miss
+    return 1.7 * (0.6 * miss) ** -0.36, 1.2 * miss
+
+
+class Trial:
+    """Some rows of an index as `queries`, with their true `neighbours` among the other rows."""
+
+    def __init__(
+        self,
+        contents: _core.Contents,
+        rows: Array,
+        queries: Array,
+        metric: str,
+        strange: float,
+        n_threads: int,
+    ) -> None:
+        self.queries, self.strange = queries, strange
+        self._metric, self._n_threads = metric, n_threads
+        # Without their ids, rows are known by their numbers.
+        numbered = _core.Contents(contents.n_rows)
+        self._contents = numbered.with_vectors(contents.n_features, contents.segments() or [])
+        self._others = np.zeros(contents.n_rows, bool)
+        self._others[contents.present_rows()] = True
+        self._others[rows] = False
+        others = self._contents.searchable_where(self._others)
+        distances, self.neighbours, _ = _core.nearest_vectors(
+            others, queries, metric, _K, n_threads
+        )
+        self._limits = distances[:, -1:]
+
+    def run(self, cells: _core.Cells, miss: float) -> tuple[Array, Array]:
+        """Return each query's share of missed neighbours and its cost, at this nominal miss."""
+        others = self._contents.with_cells(cells).searchable_where(self._others)
+        effort = *settings(miss), _MAX_BUDGET, self.strange
+        found, _, costs = _core.nearest_in_cells(
+            others, self.queries, self._metric, _K, effort, None, self._n_threads
+        )
+        return (found > self._limits).mean(axis=1), costs
 
 
 class Calibration(Storable):
@@ -41,31 +78,31 @@ class Calibration(Storable):
         self._last: tuple[float, Effort | None] = 0, None
 
     @classmethod
-    def measured(
-        cls, others: _core.Searchable, Q: Array, metric: str, strange: float, n_threads: int
-    ) -> Self:
-        """Search for rows Q of an index among its `others`."""
-        exact = _core.nearest_vectors(others, Q, metric, _K, n_threads)[0]
+    def measured(cls, trial: Trial, cells: _core.Cells) -> Self:
         rungs = []
         for miss in _RUNGS:
-            effort = *settings(miss), _MAX_BUDGET, strange
-            found, _, costs = _core.nearest_in_cells(others, Q, metric, _K, effort, None, n_threads)
-            missed = (found > exact[:, -1:]).mean(axis=1)
+            missed, costs = trial.run(cells, miss)
             # Luck in the choice of rows must not pass for recall.
-            bound = missed.mean() + max(0, 2 * missed.std() / np.sqrt(len(Q)) - _TOLERANCE)
+            bound = missed.mean() + max(0, 2 * missed.std() / np.sqrt(len(missed)) - _TOLERANCE)
             rungs.append((bound, costs.mean(), np.quantile(costs, 0.99)))
             if costs.mean() >= _MAX_COST or bound < min(miss, _RUNGS[-2]):
                 break
         misses, costs, high_costs = np.transpose(rungs).copy()
-        return cls(misses, costs, high_costs, strange)
+        return cls(misses, costs, high_costs, trial.strange)
 
     def _stricter(self, miss: float) -> float:
         """Return the nominal miss whose settings gave at most this one."""
         rungs = _RUNGS[: len(self.misses)]
-        worst = np.maximum.accumulate(self.misses[::-1]).clip(1e-9)
-        if miss < worst[0]:
-            return miss * min(1, rungs[-1] / worst[0])
-        return min(miss, np.exp(np.interp(np.log(miss), np.log(worst), np.log(rungs[::-1]))))
+        worst = np.maximum.accumulate(self.misses[::-1])[::-1].clip(1e-9)
+        if miss < worst[-1]:
+            return miss * min(1, rungs[-1] / worst[-1])
+        if miss >= worst[0]:
+            return miss
+        last_short = (worst > miss).sum() - 1
+        # Where the misses fall off a cliff, it may lie just before the next rung.
+        fall = min(worst[last_short] / worst[last_short + 1], _RUNG_RATIO)
+        way = min(1, np.log(worst[last_short] / miss) / np.log(fall))
+        return min(miss, rungs[last_short] / _RUNG_RATIO**way)
 
     def cost(self, recall: float, costs: Array | None = None) -> float:
         """Return a query's cost, as a share of an exact search's."""

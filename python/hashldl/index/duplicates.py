@@ -7,13 +7,11 @@ import numpy as np
 from hashldl import _core
 from hashldl._base.limits import max_hits
 from hashldl._base.types import Array
-from hashldl.index.listing import Nearest, Searches, list_pairs
+from hashldl.index.listing import Searches, list_pairs
 from hashldl.index.sketches import sketch_rows
 
 METHODS = ("leader", "components", "butina")
 
-# Searches of which the cheapest that suffices is chosen, or one to use as it is.
-Search = Searches | Nearest
 # Is told the share of the work that is done, which rises to 1. It runs on the calling thread.
 Progress = Callable[[float], object]
 
@@ -27,7 +25,7 @@ def _prepared(
     metric: str,
     radius: float,
     n_threads: int,
-    search: Search | None,
+    search: Searches | None,
     progress: Progress | None,
 ) -> tuple[_core.Duplicates, Progress | None]:
     """Return the core's view of the rows, and how it is to report its share of the work."""
@@ -58,7 +56,7 @@ def close_pairs(
     radius: float,
     n_threads: int,
     *,
-    search: Search | None = None,
+    search: Searches | None = None,
     progress: Progress | None = None,
 ) -> tuple[Array, Array, Array]:
     """Return the first rows, second rows and distances of the pairs at most `radius` apart.
@@ -83,7 +81,7 @@ def group_rows(
     method: str,
     n_threads: int,
     *,
-    search: Search | None = None,
+    search: Searches | None = None,
     progress: Progress | None = None,
 ) -> tuple[Array, Array, Array]:
     """Return the rows in order, each one's leader, and its distance from that leader.

@@ -96,7 +96,7 @@ def list_pairs(
     metric: str,
     radius: float,
     n_threads: int,
-    search: Searches | Nearest,
+    search: Searches,
     progress: Callable[[float], object],
 ) -> tuple[Array, Array, Array] | None:
     """Return the pairs that searches find, and flags for the rows with too many to list.
@@ -109,7 +109,7 @@ def list_pairs(
     pending = lister.numbers[~is_crowded[lister.numbers]]
     if len(pending) == 0:
         return None
-    nearest = lister.cheapest(search, pending) if isinstance(search, Searches) else search
+    nearest = lister.cheapest(search, pending)
     if nearest is None:
         return None
 

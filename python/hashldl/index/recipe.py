@@ -18,7 +18,7 @@ from hashldl._base.types import Array, Codes, Seed
 from hashldl._saving.kinds import built
 from hashldl.codes import n_words
 from hashldl.index.blurring import blurred
-from hashldl.index.growth import Learning
+from hashldl.index.cell_learning import Learning, count_bits
 from hashldl.index.scoring import Scorer
 from hashldl.index.vector_input import as_coded
 
@@ -53,6 +53,7 @@ class Recipe:
     metric: str
     hasher: "Hasher"  # Perhaps `Unbuilt`: its attributes can be read, but its methods need `built`.
     refits: bool
+    chooses_bits: bool  # For codes in cells. The user gave neither a hasher nor a length.
     keep_vectors: bool
     bias_bits: int
     random_state: Seed
@@ -102,6 +103,8 @@ class Recipe:
         hasher = built(self.hasher)
         if type(hasher) is AdditiveHash and hasher.max_iter == AdditiveHash.max_iter:
             hasher = _clone(hasher).set_params(max_iter=_ROUNDS_FOR_CELLS)
+        if self.chooses_bits:
+            hasher = _clone(hasher).set_params(n_bits=count_bits(X))
         return _fitted_copy(hasher, random, n_jobs, X)
 
     def learning(self, n_jobs: int | None) -> Learning:

@@ -25,9 +25,9 @@ from hashldl.index.base import (
     merged,
     pairs_among,
 )
-from hashldl.index.duplicates import Search
 from hashldl.index.growth import ROWS_FOR_CELLS, LearnedCells
 from hashldl.index.ids import added_ids, check_ids, from_saved_ids, saved_ids, with_ids
+from hashldl.index.listing import Nearest, Searches
 from hashldl.index.recipe import Recipe
 from hashldl.index.scoring import Scorer
 from hashldl.index.vector_input import (
@@ -80,8 +80,8 @@ class VectorIndex(Index):
     Parameters
     ----------
     n_bits : int, optional
-        Code length, at most 4,096: by default the hasher's, or 256. Longer codes need less
-        reranking, and take longer to encode.
+        Code length, at most 4,096: by default the hasher's, or 256. In cells the default is what
+        the data need, up to 256. Longer codes need less reranking, and take longer to encode.
     metric : {"euclidean", "cosine", "inner_product"}
         Distances are the Euclidean distance (not its square), 1 - cosine, or the inner product
         negated, so that less is always nearer.
@@ -117,6 +117,7 @@ class VectorIndex(Index):
         bias_bits: int = 8,
         random_state: Seed = None,
     ) -> None:
+        chooses_bits = hasher is None and n_bits is None
         hasher = _check_hasher(hasher, n_bits)
         self._n_bits = check_integer("n_bits", hasher.n_bits, 1, MAX_CODEBOOK_BITS)
         self._metric = check_choice("metric", metric, ("euclidean", "cosine", "inner_product"))
@@ -125,6 +126,7 @@ class VectorIndex(Index):
             metric=metric,
             hasher=copying.copy(hasher),
             refits=not hasattr(hasher, "n_features_in_"),
+            chooses_bits=chooses_bits,
             keep_vectors=self._keep_vectors,
             bias_bits=check_integer("bias_bits", bias_bits, 4, 8),
             random_state=random_state,
@@ -139,7 +141,8 @@ class VectorIndex(Index):
     @property
     def n_bits(self) -> int:
         """The code length."""
-        return self._n_bits
+        codes = self._codes
+        return len(codes.coder.components) if isinstance(codes, LearnedCells) else self._n_bits
 
     @property
     def metric(self) -> str:
@@ -426,7 +429,7 @@ class VectorIndex(Index):
 
     def rows_to_join(
         self, allow: MatrixLike | None, recall: float, n_jobs: int | None
-    ) -> tuple[_core.Searchable, Search | None]:
+    ) -> tuple[_core.Searchable, Searches | None]:
         """@private Return the rows, and a search of that recall unless an exact one must serve."""
         self._require_vectors("measure a radius with")
         is_exact, n_threads = check_recall(recall) == 1, thread_count(n_jobs)
@@ -435,13 +438,15 @@ class VectorIndex(Index):
         rows, codes = self._now(allow, self._n_features or 1)
         if is_exact or not isinstance(codes, LearnedCells):
             return rows, None
-        if not (effort := codes.calibration.effort(recall)):
-            return rows, None
 
-        def search(some: _core.Searchable, Q: Array, k: int) -> tuple[Array, Array]:
-            return _core.nearest_in_cells(some, Q, self._metric, k, effort, None, n_threads)[:2]
+        def search_at(level: float) -> Nearest | None:
+            if not (effort := codes.calibration.effort(level)):
+                return None
+            return lambda some, Q, k: _core.nearest_in_cells(
+                some, Q, self._metric, k, effort, None, n_threads
+            )
 
-        return rows, search
+        return rows, Searches(recall, search_at)
 
     def choose_rerank(
         self, queries: MatrixLike, k: int = 10, recall: float = 0.95, n_jobs: int | None = None
@@ -464,8 +469,12 @@ class VectorIndex(Index):
             low, high = high + 1, 2 * high
         return low + bisect_left(range(low, high), True, key=suffices)
 
+    def __sizeof__(self) -> int:
+        # Dask goes by this when it chooses whether to move a shard or the queries.
+        return sum(rows.nbytes for rows in self._contents.segments() or []) + super().__sizeof__()
+
     def __repr__(self) -> str:
-        return f"<VectorIndex of {len(self):,} vectors: n_bits={self._n_bits}, {self._metric}>"
+        return f"<VectorIndex of {len(self):,} vectors: n_bits={self.n_bits}, {self._metric}>"
 
     def saved_state(self) -> dict[str, Any]:
         with self._lock:
@@ -491,7 +500,8 @@ class VectorIndex(Index):
     def from_saved_state(cls, state: dict[str, Any]) -> Self:
         names = "metric", "hasher", "keep_vectors", "bias_bits", "random_state"
         index = cls(**{name: state[name] for name in names})
-        index._recipe = dataclasses.replace(index._recipe, refits=state["refits"])
+        flags = {name: state[name] for name in ("refits", "chooses_bits")}
+        index._recipe = dataclasses.replace(index._recipe, **flags)
         index._n_features, index.feature_names = state["n_features"], state["feature_names"]
         contents = from_saved_ids(state["rows"])
         if state["vectors"] is not None:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from hashldl._base.matrices import is_readable, is_sparse, row_slices
+from hashldl._base.matrices import empty_on_cache_line, is_readable, is_sparse, row_slices
 from hashldl._base.types import Array, MatrixLike
 from hashldl._base.validation import RowError, check_finite, column_names
 from hashldl._rows.nearest import lengths_of
@@ -63,14 +63,29 @@ def check_vectors(X: MatrixLike, metric: str) -> Array:
     return X
 
 
-def _holds_exactly(dtype: np.dtype[np.generic], X: Array) -> bool:
-    if np.can_cast(X.dtype, dtype):
-        return True
-    with np.errstate(over="ignore", invalid="ignore"):
-        return all(
-            np.array_equal(X[rows].astype(dtype), X[rows])
-            for rows in row_slices(len(X), X.shape[1], _CACHED_VALUES)
-        )
+def _as_halves(X: Array) -> tuple[Array, bool]:
+    """Return float32 values as float16, and whether that lost nothing. NumPy's cast is slow."""
+    moved = X * np.float32(2.0**-112)  # This gives the exponent float16's bias.
+    bits = moved.view(np.uint32)
+    is_exact = not np.bitwise_or.reduce(bits, None) & 0x70001FFF and np.abs(X).max() < 2**16
+    halves = (bits >> 13 | bits >> 16 & 0x8000).astype(np.uint16).view(np.float16)
+    return halves, bool(is_exact) and np.array_equal(moved * np.float32(2.0**112), X)
+
+
+def _converted(X: Array, dtype: np.dtype[np.generic], must_be_exact: bool) -> Array | None:
+    if X.dtype == dtype and can_share(X):
+        return X
+    out = empty_on_cache_line(X.shape, dtype)
+    with np.errstate(over="ignore", under="ignore", invalid="ignore"):
+        for rows in row_slices(len(X), X.shape[1], _CACHED_VALUES):
+            if dtype == np.float16 and X.dtype == np.float32:
+                out[rows], is_exact = _as_halves(X[rows])
+            else:
+                out[rows] = X[rows]
+                is_exact = np.can_cast(X.dtype, dtype) or np.array_equal(out[rows], X[rows])
+            if must_be_exact and not is_exact:
+                return None
+    return out
 
 
 def can_share(X: Array) -> bool:
@@ -80,6 +95,5 @@ def can_share(X: Array) -> bool:
 
 def narrowest(X: Array, at_least: np.dtype[np.generic] = _TYPES[0]) -> Array:
     """Return X in C order and the narrowest type that loses nothing: pixels take a byte each."""
-    types = _TYPES[_TYPES.index(at_least) :]
-    dtype = next((dtype for dtype in types[:-1] if _holds_exactly(dtype, X)), types[-1])
-    return np.require(X, dtype, ["C", "A"])
+    tries = (_converted(X, each, each != _TYPES[-1]) for each in _TYPES[_TYPES.index(at_least) :])
+    return next(rows for rows in tries if rows is not None)
