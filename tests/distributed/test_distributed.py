@@ -9,7 +9,17 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import hashldl
-from hashldl import DBCLDL, ITQ, SGH, HammingIndex, KNeighborsLDL, TwoStepLDL, codes, metrics
+from hashldl import (
+    DBCLDL,
+    ITQ,
+    SGH,
+    HammingIndex,
+    KNeighborsLDL,
+    TwoStepLDL,
+    VectorIndex,
+    codes,
+    metrics,
+)
 from hashldl.cli import run
 from samples import labelled_rows, random_bits
 
@@ -126,6 +136,27 @@ def test_a_sharded_search_equals_one_index(client, metric, own_ids):
         assert [[a.tolist() for a in half] for half in found] == [
             [a.tolist() for a in half] for half in expected
         ]
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine", "inner_product"])
+def test_shards_of_vectors_keep_the_promise(client, metric):
+    random = np.random.default_rng(0)
+    rows = random.normal(size=(40_200, 6)) @ random.normal(size=(6, 24))
+    queries, base = rows[:200], rows[200:][rows[200:, 0].argsort()]  # No two shards are alike.
+    whole = VectorIndex(metric=metric, n_bits=32)
+    whole.add(base)
+    sharded = distributed.ShardedIndex(chunked(base, (19_000, 0, 7, 20_993)), metric=metric)
+    distances, ids = whole.search(queries, recall=1)
+    assert_array_equal(sharded.search(queries, recall=1), (distances, ids))
+    for recall in (0.9, 0.99):
+        found = sharded.search(queries, recall=recall)[0]
+        assert (found <= distances[:, -1:]).mean() >= recall - 0.01
+    assert_array_equal(*(each.search(queries, allow=ids[0]) for each in (sharded, whole)))
+    assert_array_equal(sharded.radius_search(queries[0], distances[0, -1])[1], ids[:1])
+    with pytest.raises(ValueError, match="has 3 features, but the index takes 24"):
+        sharded.search(queries[:, :3])
+    with pytest.raises(ValueError, match="vectors a metric"):
+        distributed.ShardedIndex(chunked(base, 1000))
 
 
 def test_shards_take_text_ids(client):
