@@ -74,3 +74,20 @@ def sift(n_base=1_000_000, n_queries=1000):
     if len(vectors) < n_base + n_queries:
         raise SystemExit(f"only {len(vectors):,} descriptors: add wallpapers and delete {cached}")
     return _shuffled_split(vectors, n_base, n_queries)
+
+
+def phrases(n_base=1_000_000, n_queries=10_000):
+    """MiniLM embeddings of dictionary phrases: base and queries."""
+    if not (CACHE / "phrases.npy").exists():
+        raise SystemExit(f"make {CACHE / 'phrases.npy'} first; see docs/benchmarks.md")
+    vectors = np.load(CACHE / "phrases.npy", mmap_mode="r")
+    return vectors[:n_base].astype(np.float32), vectors[-n_queries:].astype(np.float32)
+
+
+def words(n_queries=10_000):
+    """The distinct word vectors of spaCy's en_core_web_lg, at length 1: base and queries."""
+    if not (CACHE / "words.npy").exists():
+        raise SystemExit(f"copy en_core_web_lg's vocab/vectors to {CACHE / 'words.npy'}")
+    vectors = np.unique(np.load(CACHE / "words.npy"), axis=0)
+    vectors = vectors[vectors.any(axis=1)]
+    return _shuffled_split(vectors / np.linalg.norm(vectors, axis=1)[:, None], None, n_queries)
