@@ -141,8 +141,8 @@ class Contest:
 
         trials = []
         for index, seconds, _ in self.ivfs:
-            for factor in (3, 6, 12):
-                probes = steps(2, index.nlist // 2)[::3]
+            for factor in (3, 8):
+                probes = steps(2, index.nlist // 2)[::2]
                 contender = Contender(partial(search, index, factor), probes, seconds)
                 if effort := self.least_effort(contender, k, goal, SAMPLE):
                     call = partial(contender.search, self.queries[:SAMPLE], k, effort, 2)

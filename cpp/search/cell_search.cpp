@@ -9,7 +9,7 @@ constexpr size_t kBatchBytes = 48 << 20;
 using Visit = CellWalk::Visit;
 
 // What a walk usually keeps, beside its weights and tables.
-size_t walk_bytes(const CellJob& job) { return 2048 + 48 * job.pool_size(job.effort); }
+size_t walk_bytes(const CellJob& job) { return 2048 + 40 * job.pool_size(job.effort); }
 
 // Queries that take their rounds together.
 class WalkBatch {

@@ -14,16 +14,12 @@ constexpr float kHomeRatio = 1.02f;
 // stays well above 1.73, at which finds that are spread evenly would stop the walk.
 constexpr double kLateRank = 4, kEasing = 0.45, kLeastBreadth = 2.2;
 // A query that needs many more cells tends to measure more rows, by this power of their growth.
-constexpr double kWidening = 0.7;
+constexpr double kWidening = 0.45;
 // No calibration covers a query unlike the rows, so it is held to a stricter standard. It is likely
 // to be hard, and must not add much to its exact search.
 constexpr double kStrangersBreadth = 1.7, kStrangersMiss = 0.2, kStrangersBudget = 0.15;
 // A budget this small adds little already, and an exact search of a large index is dear.
 constexpr double kSmallBudget = 0.4;
-
-void sort(std::span<Hit> hits) {
-  if (!ordering_kernels().sort_few(hits.data(), hits.size())) sort_hits(hits);
-}
 
 }  // namespace
 
@@ -168,11 +164,8 @@ size_t CellWalk::count_wanted_cells() {
   if (best.size() < std::min(job_.model.n_copies * n_needed, pool_.k()) || is_home)
     return 2 * n_planned_;
   // The witnesses are the best estimates, with any that tie.
-  uint32_t bound;
-  if (!ordering_kernels().find_bound(best.data(), best.size(), job_.n_witnesses, 0, bound)) {
-    std::nth_element(best.begin(), best.begin() + job_.n_witnesses - 1, best.end());
-    bound = best[job_.n_witnesses - 1].distance;
-  }
+  const uint32_t bound =
+      ordering_kernels().find_bound(best.data(), best.size(), job_.n_witnesses, 0);
   TypicalPlace place;
   uint32_t first = UINT32_MAX;
   for (const Hit& hit : best) {
@@ -202,7 +195,7 @@ bool CellWalk::advance() {
   if (measure()) return false;
   // The pool was too small, so the same cells are scanned again.
   spent_ += 100 * double(pool_.k());
-  const size_t size = 6 * pool_.k();
+  const size_t size = 4 * pool_.k();
   (pool_ = {}).widen(size, room_.arena);
   n_planned_ = 0, runs_.clear();
   return true;
@@ -210,10 +203,8 @@ bool CellWalk::advance() {
 
 // Returns false if it needs more rows than the pool held.
 bool CellWalk::measure() {
-  const std::span<Hit> pooled = pool_.best();
-  sort(pooled);
   Shortlist& shortlist = room_.shortlist;
-  shortlist.start(pooled, runs_, from_frame_);
+  shortlist.start(pool_.best(), runs_, from_frame_);
   job_.exact.queries.read(query_, room_.query.data());
   const double* query = room_.query.data();
 

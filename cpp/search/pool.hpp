@@ -9,14 +9,18 @@
 
 namespace hashldl {
 
+inline void sort(std::span<Hit> hits) {
+  if (!ordering_kernels().sort_few(hits.data(), hits.size())) sort_hits(hits);
+}
+
 class Pool {
  public:
   // Keeps this many from now on, among the hits that are no farther than the k-th so far.
   void widen(size_t k, std::pmr::memory_resource& arena) {
     if (size_ >= k_ && size_) trim(0);
     k_ = k;
-    if (2 * k <= capacity_) return;
-    capacity_ = 3 * k;
+    if (3 * k <= 2 * capacity_) return;
+    capacity_ = 5 * k / 2;
     Hit* room = static_cast<Hit*>(arena.allocate(capacity_ * sizeof(Hit), alignof(Hit)));
     hits_ = std::copy_n(hits_, size_, room) - size_;
   }
@@ -50,14 +54,12 @@ class Pool {
   // Cuts at least k hits down to the best k, and up to `slack` more. Returns the last distance.
   uint32_t select(std::span<Hit>& hits, size_t slack) const {
     const OrderingKernels& kernels = ordering_kernels();
-    uint32_t bound;
-    if (kernels.find_bound(hits.data(), hits.size(), k_, slack, bound)) {
-      hits = hits.first(kernels.keep_within(hits.data(), hits.size(), bound));
-      return bound;
-    }
-    std::nth_element(hits.begin(), hits.begin() + k_ - 1, hits.end());
+    const uint32_t bound = kernels.find_bound(hits.data(), hits.size(), k_, slack);
+    hits = hits.first(kernels.keep_within(hits.data(), hits.size(), bound));
+    if (hits.size() <= k_ + slack) return bound;
+    std::nth_element(hits.begin(), hits.begin() + k_ - 1, hits.end());  // Among those that tie.
     hits = hits.first(k_);
-    return hits.back().distance;
+    return bound;
   }
 
   void trim(size_t slack) {

@@ -3,6 +3,7 @@
 namespace hashldl {
 namespace {
 
+constexpr size_t kFewestSorted = 64;
 constexpr size_t kFewestFinds = 10;  // That measuring is judged by.
 // Estimates that are mostly noise would mislead expected_misses(), but they scatter the finds.
 constexpr double kMaxLateness = 0.3;
@@ -13,12 +14,10 @@ constexpr size_t kHitsAhead = 48, kBytesAhead = 4096, kMostRowsAhead = 12;
 
 }  // namespace
 
-void Shortlist::start(std::span<const Hit> hits, std::span<const RowRun> runs,
+void Shortlist::start(std::span<Hit> hits, std::span<const RowRun> runs,
                       CellModel::Conversion from_frame) {
   hits_ = hits, runs_ = runs, from_frame_ = from_frame;
-  for (const Hit& hit : hits.first(std::min(kHitsAhead, hits.size())))
-    prefetch_bytes(row_of(hit), 1);
-  n_read_ = n_fetched_ = n_within_reach_ = 0;
+  n_sorted_ = n_read_ = n_fetched_ = n_within_reach_ = 0;
   rows_.resize(hits.size()), listed_.clear(), measured_.clear();
   listed_.reserve(hits.size()), measured_.reserve(hits.size());
   if (job_.model.n_copies > 1) seen_ = RowTable(hits.size(), 1);
@@ -26,9 +25,31 @@ void Shortlist::start(std::span<const Hit> hits, std::span<const RowRun> runs,
   nearest_ = Selection<uint64_t>({std::max(job_.k, kFewestFinds)});
 }
 
+// Most queries never reach the later hits.
+void Shortlist::sort_more() {
+  std::span<Hit> next = hits_.subspan(n_sorted_);
+  const size_t count = std::max(kFewestSorted, n_sorted_ / 2);
+  if (next.size() > 3 * count / 2) {
+    const uint32_t bound =
+        ordering_kernels().find_bound(next.data(), next.size(), count, count / 4);
+    size_t n_within = 0;
+    for (Hit& hit : next) {
+      const bool is_within = hit.distance <= bound;
+      std::swap(hit, next[n_within]);
+      n_within += is_within;
+    }
+    next = next.first(n_within);
+  }
+  sort(next);
+  n_sorted_ += next.size();
+  for (const Hit& hit : next.first(std::min(kHitsAhead, next.size())))
+    prefetch_bytes(row_of(hit), 1);
+}
+
 void Shortlist::list_up_to(size_t depth) {
   for (; listed_.size() < depth && n_read_ < hits_.size(); ++n_read_) {
-    if (n_read_ + kHitsAhead < hits_.size()) prefetch_bytes(row_of(hits_[n_read_ + kHitsAhead]), 1);
+    if (n_read_ == n_sorted_) sort_more();
+    if (n_read_ + kHitsAhead < n_sorted_) prefetch_bytes(row_of(hits_[n_read_ + kHitsAhead]), 1);
     const Hit hit = hits_[n_read_];
     const uint32_t row = *row_of(hit);
     if (row >= job_.cells.n_rows) throw std::invalid_argument("the index is damaged");
@@ -96,7 +117,7 @@ bool Shortlist::is_enough(double miss) {
 
 bool Shortlist::measure_enough(const double* query, double miss, double most) {
   size_t depth = nearest_.k() * 5 / 4 + 8;
-  for (size_t i = 0; i < hits_.size() && hits_[i].distance == 0; ++i) ++depth;
+  depth += std::ranges::count(hits_, 0u, &Hit::distance);
   for (;; depth += depth / 4) {
     measure_up_to(depth, query);
     if (measured_.size() == listed_.size()) return is_enough(kShortfall * miss);

@@ -3,6 +3,7 @@
 
 #include "core/row_table.hpp"
 #include "search/cell_job.hpp"
+#include "search/pool.hpp"
 #include "search/stopping.hpp"
 
 namespace hashldl {
@@ -23,8 +24,8 @@ class Shortlist {
  public:
   explicit Shortlist(const CellJob& job) : job_(job) {}
 
-  // Takes sorted hits, which with the runs must last until finish().
-  void start(std::span<const Hit> hits, std::span<const RowRun> runs, CellModel::Conversion);
+  // Takes hits in any order, which with the runs must last until finish().
+  void start(std::span<Hit> hits, std::span<const RowRun> runs, CellModel::Conversion);
 
   // Takes the best estimates for distances.
   void take_estimates();
@@ -40,15 +41,16 @@ class Shortlist {
   const uint32_t* row_of(Hit hit) const {
     return runs_[hit.row / RowRun::kRows].rows + hit.row % RowRun::kRows;
   }
+  void sort_more();
   void list_up_to(size_t depth);
   double in_frame(Neighbour found) const;
   bool is_enough(double miss);
 
   const CellJob& job_;
-  std::span<const Hit> hits_;
+  std::span<Hit> hits_;
   std::span<const RowRun> runs_;
   CellModel::Conversion from_frame_ = {};
-  size_t n_read_ = 0, n_fetched_ = 0, n_within_reach_ = 0;
+  size_t n_sorted_ = 0, n_read_ = 0, n_fetched_ = 0, n_within_reach_ = 0;
   std::vector<uint64_t> rows_;  // Of the hits that have been read.
   RowTable seen_{0, 1};
   std::vector<Hit> listed_;  // Each row once, with its best estimate.

@@ -6,7 +6,7 @@ namespace hashldl::HASHLDL_LEVEL {
 namespace {
 
 constexpr size_t kRun = kRegisterBytes / sizeof(uint32_t);
-constexpr size_t kMostBounded = 1024, kMostSorted = kRegisterBytes < 32 ? 0 : 4 * kRegisterBytes;
+constexpr size_t kMostSorted = kRegisterBytes < 32 ? 0 : 4 * kRegisterBytes;
 
 // The values are padded to whole registers.
 HASHLDL_INLINE size_t count_within(const uint32_t* values, size_t n, uint32_t bound) {
@@ -27,30 +27,40 @@ HASHLDL_INLINE void copy_distances(const Hit* hits, size_t n, uint32_t* distance
   for (size_t i = 0; i < n; ++i) distances[i] = hits[i].distance;
 }
 
-bool find_bound(const Hit* hits, size_t n, size_t k, size_t slack, uint32_t& bound) {
-  if (n > kMostBounded) return false;
-  alignas(64) uint32_t distances[kMostBounded + kRun];
-  copy_distances(hits, n, distances);
+HASHLDL_INLINE size_t count_within(const Hit* hits, size_t n, uint32_t bound) {
+  uint32_t count = 0;
+  size_t i = 0;
+#if defined(HASHLDL_IS_AVX512)
+  const __m512i bounds = _mm512_set1_epi32(int(bound));
+  for (; i + 8 <= n; i += 8)
+    count += count_bits(_mm512_mask_cmple_epu32_mask(0x5555, _mm512_loadu_si512(hits + i), bounds));
+  const __mmask16 rest = __mmask16(0x5555 & ((1u << 2 * (n - i)) - 1));
+  count += count_bits(
+      _mm512_mask_cmple_epu32_mask(rest, _mm512_maskz_loadu_epi32(rest, hits + i), bounds));
+#else
+  for (; i < n; ++i) count += hits[i].distance <= bound;
+#endif
+  return count;
+}
+
+uint32_t find_bound(const Hit* hits, size_t n, size_t k, size_t slack) {
   uint32_t low = UINT32_MAX, high = 0;
   for (size_t i = 0; i < n; ++i) {
-    low = smaller(low, distances[i]);
-    high = high < distances[i] ? distances[i] : high;
+    low = smaller(low, hits[i].distance);
+    high = high < hits[i].distance ? hits[i].distance : high;
   }
   // Too few are within less than `low`, and enough are within `high`.
-  size_t count = n;
-  while (count > k + slack) {
-    if (low == high) return false;
+  for (size_t count = n; count > k + slack && low < high;) {
     const uint32_t middle = low + (high - low) / 2;
-    const size_t within = count_within(distances, n, middle);
+    const size_t within = count_within(hits, n, middle);
     const bool is_enough = within >= k;
     low = is_enough ? low : middle + 1;
     high = is_enough ? middle : high;
     count = is_enough ? within : count;
   }
   uint32_t gap = UINT32_MAX;  // Wraps around for the hits beyond.
-  for (size_t i = 0; i < n; ++i) gap = smaller(gap, high - distances[i]);
-  bound = high - gap;
-  return true;
+  for (size_t i = 0; i < n; ++i) gap = smaller(gap, high - hits[i].distance);
+  return high - gap;
 }
 
 size_t keep_within(Hit* hits, size_t n, uint32_t bound) {

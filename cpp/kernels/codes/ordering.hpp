@@ -7,10 +7,9 @@
 namespace hashldl {
 
 struct OrderingKernels {
-  // Looks for a distance that from k to k + slack hits are within, of at least k, and returns
-  // whether it found one. Ties may leave none. No hit within is farther than `bound`, and one is as
-  // far.
-  bool (*find_bound)(const Hit* hits, size_t n, size_t k, size_t slack, uint32_t& bound);
+  // Returns a hit's distance that at least k of them are within, and at most `slack` more unless
+  // those tie.
+  uint32_t (*find_bound)(const Hit* hits, size_t n, size_t k, size_t slack);
   // Moves the hits within the bound to the front, in their order, and returns how many those are.
   size_t (*keep_within)(Hit* hits, size_t n, uint32_t bound);
   // Sorts the hits, if they are few enough for this level, and returns whether it did.

@@ -23,13 +23,14 @@ if TYPE_CHECKING:
 
 _CODED_ROWS, _TRIAL_QUERIES = 16_384, 400
 # Longer codes leave fewer rows to measure, but take longer to scan and far longer to make.
-_LEFT_VARIANCE, _BITS, _ROWS_FOR_AXES = 0.17, (64, 256), 2048
+_LEFT_VARIANCE, _ROWS_FOR_AXES = 0.08, 2048
+_BITS, _BITS_FOR_MANY, _MANY_ROWS = (64, 256), (64, 384), 200_000
 # Second cells double the codes' memory and the time to make them. They must save this share of the
 # rows that a query scans to reach `_REACHED` of its neighbours, and this many rows.
 _REACHED, _LEAST_SAVED_SHARE, _LEAST_SAVED_ROWS = 0.98, 0.3, 10_000
 
 
-def count_bits(directions: Array) -> int:
+def _count_bits(directions: Array, n_rows: int) -> int:
     """Return the length at which ideal codes would leave a set share of these rows' variance.
 
     Each principal axis takes bits until its error is down to one level that all share.
@@ -41,7 +42,9 @@ def count_bits(directions: Array) -> int:
     is_enough = np.minimum(variances, levels).sum(axis=1) <= _LEFT_VARIANCE * variances.sum()
     level = levels[max(0, is_enough.sum() - 1)]
     n_bits = np.log2(variances / level).clip(0).sum() / 2
-    return int(np.clip(32 * np.ceil(n_bits / 32), *_BITS))
+    return int(
+        np.clip(32 * np.ceil(n_bits / 32), *(_BITS if n_rows < _MANY_ROWS else _BITS_FOR_MANY))
+    )
 
 
 def _in_even_runs(components: Array) -> Array:
@@ -54,10 +57,13 @@ def _in_even_runs(components: Array) -> Array:
 
 @dataclass(frozen=True)
 class Learning:
-    """What an index needs in order to learn. `hasher` is fitted, or a function that fits one."""
+    """What an index needs in order to learn.
+
+    `hasher` is fitted, or a function that fits one to some rows, given a length that suits them.
+    """
 
     metric: str
-    hasher: "Hasher | Callable[[Array], Hasher]"
+    hasher: "Hasher | Callable[[Array, int], Hasher]"
     random: np.random.Generator
     n_threads: int
 
@@ -80,10 +86,10 @@ class Learning:
         strange = float(np.quantile(gaps, 0.995))
         return Trial(contents, rows[:count], X[:count], self.metric, strange, self.n_threads)
 
-    def _components(self, X: Array, clustering: Clustering) -> Array:
+    def _components(self, X: Array, clustering: Clustering, n_rows: int) -> Array:
         directions = blurred(clustering.directions(X, self.n_threads))
         if callable(self.hasher):
-            hasher, coded = self.hasher(directions), directions
+            hasher, coded = self.hasher(directions, _count_bits(directions, n_rows)), directions
         else:
             hasher, coded = self.hasher, X
         if coded is directions and hasattr(hasher, "codebook_"):
@@ -126,7 +132,7 @@ class Learning:
             *clustering.frame,
             clustering.centres,
             clustering.stretches,
-            _in_even_runs(self._components(X, clustering)),
+            _in_even_runs(self._components(X, clustering, contents.n_present)),
             by_product=self.metric == "inner_product",
             n_copies=self._count_copies(contents, X, clustering, trial),
         )

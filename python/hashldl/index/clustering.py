@@ -24,7 +24,7 @@ _MAX_STRETCH = 100
 
 def count_cells(n_rows: int) -> int:
     """Balance the time to rank the cells against the time to scan a few dozen."""
-    balanced = 4 * np.sqrt(n_rows)
+    balanced = 3.6 * np.sqrt(n_rows)
     return max(1, int(min(balanced, n_rows / _FEWEST_ROWS_PER_CELL)))
 
 

@@ -18,7 +18,7 @@ from hashldl._base.types import Array, Codes, Seed
 from hashldl._saving.kinds import built
 from hashldl.codes import n_words
 from hashldl.index.blurring import blurred
-from hashldl.index.cell_learning import Learning, count_bits
+from hashldl.index.cell_learning import Learning
 from hashldl.index.scoring import Scorer
 from hashldl.index.vector_input import as_coded
 
@@ -97,14 +97,16 @@ class Recipe:
             )
         return records
 
-    def _fit_for_cells(self, random: np.random.Generator, n_jobs: int | None, X: Array) -> "Hasher":
+    def _fit_for_cells(
+        self, random: np.random.Generator, n_jobs: int | None, X: Array, n_bits: int
+    ) -> "Hasher":
         from hashldl.hashing.additive import AdditiveHash
 
         hasher = built(self.hasher)
         if type(hasher) is AdditiveHash and hasher.max_iter == AdditiveHash.max_iter:
             hasher = _clone(hasher).set_params(max_iter=_ROUNDS_FOR_CELLS)
         if self.chooses_bits:
-            hasher = _clone(hasher).set_params(n_bits=count_bits(X))
+            hasher = _clone(hasher).set_params(n_bits=n_bits)
         return _fitted_copy(hasher, random, n_jobs, X)
 
     def learning(self, n_jobs: int | None) -> Learning:

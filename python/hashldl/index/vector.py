@@ -81,7 +81,7 @@ class VectorIndex(Index):
     ----------
     n_bits : int, optional
         Code length, at most 4,096: by default the hasher's, or 256. In cells the default is what
-        the data need, up to 256. Longer codes need less reranking, and take longer to encode.
+        the data need, up to 384. Longer codes need less reranking, and take longer to encode.
     metric : {"euclidean", "cosine", "inner_product"}
         Distances are the Euclidean distance (not its square), 1 - cosine, or the inner product
         negated, so that less is always nearer.
