@@ -141,7 +141,7 @@ class Contest:
 
         trials = []
         for index, seconds, _ in self.ivfs:
-            for factor in (3, 8):
+            for factor in (3, 6, 12, 24):
                 probes = steps(2, index.nlist // 2)[::2]
                 contender = Contender(partial(search, index, factor), probes, seconds)
                 if effort := self.least_effort(contender, k, goal, SAMPLE):

@@ -42,10 +42,10 @@ struct Example {
 };
 
 TEST_CASE("concurrent: cells give the exact neighbours, and estimates near their distances") {
-  for (const size_t n_bits : {47, 190}) {
+  for (const size_t n_bits : {47, 130}) {
     CAPTURE(n_bits);
     on_every_level([&] {
-      const Example example(n_bits, n_bits == 47 ? 1 : 2);
+      const Example example(n_bits, n_bits == 47 ? 2 : 1);
       Workers workers(2);
       const std::vector<int64_t> removed{0, 5, 700, 1495};
       const Contents rest = example.index.without(removed);
