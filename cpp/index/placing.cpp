@@ -3,6 +3,7 @@
 #include <cmath>
 #include <numeric>
 #include <optional>
+#include <stdexcept>
 
 namespace hashldl {
 namespace {
@@ -53,6 +54,7 @@ Placing place(const Centres& centres, const RowsToPlace& rows, size_t n_copies, 
     for (size_t i = 0; i < count; ++i) {
       const float* squares = of_rows->results(i);
       const uint32_t first = cells[i * n_copies] = ranking_kernels().least(squares, centres.stride);
+      if (first >= centres.count) throw std::invalid_argument("the index is damaged");
       placing.squares[begin + i] = std::max(squares[first], 0.0f);
     }
     if (n_copies == 1) return;

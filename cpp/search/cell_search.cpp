@@ -7,6 +7,7 @@ namespace {
 constexpr size_t kBatchBytes = 48 << 20;
 
 using Visit = CellWalk::Visit;
+using Ended = std::function<void(CellWalk&)>;
 
 // What a walk usually keeps, beside its weights and tables.
 size_t walk_bytes(const CellJob& job) { return 2048 + 40 * job.pool_size(job.effort); }
@@ -14,35 +15,40 @@ size_t walk_bytes(const CellJob& job) { return 2048 + 40 * job.pool_size(job.eff
 // Queries that take their rounds together.
 class WalkBatch {
  public:
-  WalkBatch(const CellJob& job, size_t first, size_t count)
+  WalkBatch(const CellJob& job, std::span<const size_t> queries)
       : job_(job),
-        room_(job, count * walk_bytes(job)),
-        comparer_(*job.model.centres, std::min(count, CentreComparer::kMostVectors)),
-        weights_(allocate<float>((count + kQueryPadding) * job.model.n_weights)),
-        entries_(allocate<uint8_t>(count * job.model.n_weights * kTableBytesPerWeight)) {
+        room_(job, queries.size() * walk_bytes(job)),
+        comparer_(*job.model.centres, std::min(queries.size(), CentreComparer::kMostVectors)),
+        weights_(allocate<float>((queries.size() + kQueryPadding) * job.model.n_weights)),
+        entries_(allocate<uint8_t>(queries.size() * job.model.n_weights * kTableBytesPerWeight)) {
     const size_t n_weights = job.model.n_weights;
-    walks_.reserve(count), going_.reserve(count);
-    for (size_t i = 0; i < count; ++i) {
-      going_.push_back(&walks_.emplace_back(job, room_, first + i, &weights_[i * n_weights],
+    walks_.reserve(queries.size()), going_.reserve(queries.size());
+    for (size_t i = 0; i < queries.size(); ++i) {
+      going_.push_back(&walks_.emplace_back(job, room_, queries[i], &weights_[i * n_weights],
                                             &entries_[i * n_weights * kTableBytesPerWeight]));
     }
   }
 
-  // Calls ended(walk) for each.
-  template <class Ended>
-  void run(const Ended& ended) {
+  // Calls ended(walk) for each, except those that it returns for want of memory.
+  std::vector<size_t> run(const Ended& ended) {
+    std::vector<size_t> put_off;
     rank_cells(going_, true);
     std::vector<Visit> visits;
     for (std::vector<CellWalk*> lacking; !going_.empty(); visits.clear(), lacking.clear()) {
       for (size_t i = 0; i < going_.size(); ++i) next_going(i).plan(visits);
       if (going_.size() > 1) sort_by_cell(visits);
       scan(visits);
-      size_t n_going = 0;
+      size_t n_going = 0, n_bytes = 0;
       for (size_t i = 0; i < going_.size(); ++i) {
         if (i % 16 == 15) job_.workers.check_cancelled();
         CellWalk& walk = next_going(i);
         if (!walk.advance()) {
           ended(walk);
+          continue;
+        }
+        n_bytes += walk.bytes_wanted();
+        if (n_going && n_bytes > 2 * kBatchBytes) {
+          put_off.push_back(walk.query());
           continue;
         }
         going_[n_going++] = &walk;
@@ -51,6 +57,7 @@ class WalkBatch {
       going_.resize(n_going);
       rank_cells(lacking, false);
     }
+    return put_off;
   }
 
  private:
@@ -121,6 +128,15 @@ class WalkBatch {
   std::vector<Visit> spare_visits_;
 };
 
+// Hard queries that outgrow their batch start again in smaller ones, with the same results.
+void walk_together(const CellJob& job, std::span<const size_t> queries, const Ended& ended) {
+  const std::vector<size_t> put_off = WalkBatch(job, queries).run(ended);
+  const size_t size = std::max<size_t>(1, (queries.size() - put_off.size()) / 2);
+  for (size_t first = 0; first < put_off.size(); first += size)
+    walk_together(job, std::span(put_off).subspan(first, std::min(size, put_off.size() - first)),
+                  ended);
+}
+
 }  // namespace
 
 void search_cells(const Cells& cells, const Candidates& candidates, const VectorQueries& exact,
@@ -140,7 +156,9 @@ void search_cells(const Cells& cells, const Candidates& candidates, const Vector
   const size_t n_batches = ceil_div(n_queries, most * n_threads) * n_threads;
   const size_t size = ceil_div(n_queries, n_batches);
   workers.run(ceil_div(n_queries, size), n_threads, [&](size_t task, size_t) {
-    WalkBatch(job, task * size, std::min(size, n_queries - task * size)).run([&](CellWalk& walk) {
+    std::vector<size_t> queries(std::min(size, n_queries - task * size));
+    std::iota(queries.begin(), queries.end(), task * size);
+    walk_together(job, queries, [&](CellWalk& walk) {
       is_hard[walk.query()] = !walk.found;
       if (costs) costs[walk.query()] = walk.cost() + !walk.found;
       if (walk.found) deliver(walk.query(), std::move(*walk.found));

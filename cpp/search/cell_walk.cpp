@@ -62,6 +62,9 @@ void CellWalk::rank_cells(const float* framed, float* to_centres) {
   Hit* cells = room_.cells.get();
   order_.assign(cells, cells + kernels.lowest(to_centres, centres.stride, count, cells));
   sort(order_);
+  const auto is_padding = [&](Hit cell) { return cell.row >= model.n_cells; };
+  if (lacks_cells() || std::ranges::any_of(order_, is_padding))
+    throw std::invalid_argument("the index is damaged");
 
   if (model.by_product || effort_.fixed_depth == 0) return;
   const float first = float_of(order_[0].distance), last = std::max(first, kHomeRatio * first);

@@ -51,6 +51,8 @@ class alignas(kCacheLine) CellWalk {
   // Chooses the next cells or, if there are none, measures rows. Returns whether it goes on.
   bool advance();
 
+  // About what its next round will take.
+  size_t bytes_wanted() const { return 100 * n_wanted_ + 20 * pool_.k(); }
   size_t query() const { return query_; }
   // The nearest rows, or nothing if the query went past its budget.
   std::optional<std::vector<Neighbour>> found;

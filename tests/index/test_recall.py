@@ -197,6 +197,17 @@ def test_no_result_depends_on_the_batch_or_the_threads(kernel, index):
         assert_array_equal(search(queries[some], 1), together[:, some])
 
 
+def test_hard_queries_that_outgrow_their_batch_get_the_same_results():
+    index = VectorIndex(16, random_state=0)
+    index.add(X[:, :8])
+    rows, queries = index._contents.searchable(), np.tile(index._queries(Q[:, :8]), (20, 1))
+
+    def search(some):  # Every cell is scanned, with a pool that has grown several times.
+        return _core.nearest_in_cells(rows, some, "euclidean", 3, (30, 0.01, 1e9, -1), None, 1)[1]
+
+    assert_array_equal(search(queries), np.tile(search(queries[:400]), (20, 1)))
+
+
 @pytest.mark.parametrize("hasher", [ITQ(32), ITQ(32).fit(X[:500]), LFH(32)], ids=repr)
 def test_any_hasher_keeps_the_promise(hasher, cells_always):
     index = VectorIndex(hasher=hasher, random_state=0).fit(X[:900], X[:900, :4].argmax(axis=1))
