@@ -8,7 +8,7 @@ from scipy.optimize import minimize
 from scipy.sparse import csr_array, hstack
 
 from hashldl._base.limits import check_result_size
-from hashldl._base.matrices import as_floats, row_slices
+from hashldl._base.matrices import as_floats, is_sparse, row_slices
 from hashldl._base.types import Array
 from hashldl._rows.training_set import Draw, TrainingSet
 from hashldl.ldl._learner import Predictor
@@ -67,19 +67,28 @@ def _scaled(X: Any) -> tuple[Any, Array, Array, Array]:
     Mostly filled columns are measurements, and get one centre and spread. The rest are counts or
     flags.
     """
-    counts = np.bincount(X.indices, minlength=X.shape[1])
-    peaks = np.zeros(X.shape[1])
-    np.maximum.at(peaks, X.indices, np.abs(X.data))
+    if is_sparse(X):
+        X = csr_array(X, dtype=np.float64, copy=True)
+        X.sum_duplicates()
+        X.eliminate_zeros()
+        counts, peaks = np.bincount(X.indices, minlength=X.shape[1]), np.zeros(X.shape[1])
+        np.maximum.at(peaks, X.indices, np.abs(X.data))
+    else:
+        counts, peaks = np.count_nonzero(X, axis=0), np.abs(X, dtype=np.float64).max(axis=0)
     is_filled = counts > max(1, X.shape[0] / 2)
     filled, rare = np.flatnonzero(is_filled), np.flatnonzero(~is_filled & (counts > 1))
-    measured = X[:, filled].toarray() / peaks[filled]
+    measured = as_floats(X[:, filled]) / peaks[filled]
     centres, spreads = measured.mean(axis=0), measured.std(axis=0)
     factors = _MEASURED_SPREAD / np.where(spreads > _LEAST_SPREAD, spreads, np.inf)
     measured -= centres
     measured *= factors
-    flags, flag_scales = X[:, rare], 1 / peaks[rare].clip(min(1, peaks[rare].max(initial=TINY)))
+    flags = csr_array(X[:, rare].astype(np.float64))
+    flag_scales = 1 / peaks[rare].clip(min(1, peaks[rare].max(initial=TINY)))
     flags.data *= flag_scales[flags.indices]
-    scaled = hstack([csr_array(measured, dtype=np.float32), flags], "csr", np.float32)
+    if measured.size + flags.nnz > _DENSE_SHARE * X.shape[0] * (len(filled) + len(rare)):
+        scaled = np.hstack([measured, flags.toarray()], dtype=np.float32)
+    else:
+        scaled = hstack([csr_array(measured, dtype=np.float32), flags], "csr", np.float32)
     scales, shifts = np.append(factors / peaks[filled], flag_scales), centres * factors
     return scaled, np.append(filled, rare), scales, np.pad(shifts, (0, len(rare)))
 
@@ -107,12 +116,9 @@ class LinearLearner:
         check_result_size(data.shape[1], n_labels * (n_folds + 1), 8)
         count = _MAX_ROWS if data.is_sparse else min(_MAX_ROWS, _MAX_DENSE_VALUES // data.shape[1])
         rows, weights = Draw(data, count, np.random.default_rng(self.seed)).first()
-        X = csr_array(data.take(rows).features, dtype=np.float64)
-        X.sum_duplicates()
-        X.eliminate_zeros()
-        (X, used, scales, shifts), folds = _scaled(X), data.folds[rows]
+        (X, used, scales, shifts), folds = _scaled(data.take(rows).features), data.folds[rows]
         problem = _Problem(
-            X.toarray() if X.nnz > _DENSE_SHARE * len(rows) * len(used) else X,
+            X,
             X.sum(axis=0) / np.float32(len(rows)),
             data.distributions[rows],
             np.ones(len(rows)) if weights is None else weights,
