@@ -1,10 +1,12 @@
 """Vectors unlike the benchmarks': each case gives rows, queries, and any rows to fit on."""
 
+import os
+
 import numpy as np
 
 import data
 
-N_ROWS, N_QUERIES = 20_000, 500
+N_ROWS, N_QUERIES = int(os.environ.get("HASHLDL_BENCH_ROWS", 20_000)), 500
 
 
 def _split(X):
@@ -13,6 +15,8 @@ def _split(X):
 
 def _sentences(r, n):
     S = np.vstack(data.sentences())
+    if n > len(S):
+        return data.phrases(n)[0]
     return S[r.permutation(len(S))[:n]]
 
 

@@ -31,7 +31,7 @@ def awkward_row(case, metric):
     ours, exact = harness.race(*calls, budget=0.4)[0]
     defaults = [recall_of(index, queries, k) for k in (1, 10, 100)]
     lower = [recall_of(index, queries, recall=r) for r in (0.9, 0.95)]
-    lost = 0 if metric == "inner_product" else count_lost(index, base)
+    lost = 0 if metric == "inner_product" else count_lost(index, base[:: len(base) // 20_000 or 1])
     defaults.append(recall_of(index, queries, allow=np.arange(len(base)) % 3 == 0))
     index.remove(index.ids[::2])
     defaults.append(recall_of(index, queries))
@@ -70,6 +70,27 @@ def cosine():
 
 def inner_product():
     promise("inner_product")
+
+
+def replaced():
+    def row(case):
+        random = np.random.default_rng(0)
+        base, queries, _ = case(random, awkward.N_ROWS + awkward.N_QUERIES)
+        index = VectorIndex(random_state=0)
+        index.add(base)
+        mixing = random.normal(size=(12, base.shape[1])) * np.median(base.std(axis=0)) / 3
+        others = np.median(base, axis=0) + random.normal(size=(len(base) // 2 + 500, 12)) @ mixing
+        for part in np.array_split(others[500:].astype(base.dtype), 10):
+            index.remove(index.ids[: len(part)])
+            index.add(part)
+        recalls = [recall_of(index, each) for each in (queries, others[:500])]
+        return case.__name__, *(f"{x:.3f}" for x in recalls), harness.verdict(min(recalls) >= 0.98)
+
+    harness.print_table(
+        f"Recall@10 after half of {awkward.N_ROWS:,} rows are replaced from another source",
+        ["Case", "Queries like the old rows", "Like the new", "Target"],
+        map(row, (awkward.clusters, awkward.timestamps, awkward.sentences)),
+    )
 
 
 def own_rows():
@@ -131,4 +152,4 @@ def transformer():
 
 
 if __name__ == "__main__":
-    harness.main(__doc__, euclidean, cosine, inner_product, own_rows, growth, transformer)
+    harness.main(__doc__, euclidean, cosine, inner_product, replaced, own_rows, growth, transformer)

@@ -9,7 +9,6 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
-from threadpoolctl import threadpool_info
 
 import hashldl
 from hashldl import DBCLDL, HammingIndex, _core, codes
@@ -100,12 +99,18 @@ def test_ctrl_c_stops_a_fit_and_keeps_the_old_model():
 
 
 def test_concurrent_fits_restore_the_blas_thread_count():
-    X, D = labelled_rows(3000)
-    DBCLDL().fit(X, D)
-    before = threadpool_info()
-    with ThreadPoolExecutor(4) as pool:
-        list(pool.map(lambda _: DBCLDL().fit(X, D), range(12)))
-    assert threadpool_info() == before
+    # In this process, a call that another test has interrupted may still hold the limit.
+    run_python("""
+        from concurrent.futures import ThreadPoolExecutor
+        from threadpoolctl import threadpool_info
+        from hashldl import DBCLDL, datasets
+        X, D = datasets.load("digits")
+        DBCLDL().fit(X, D)
+        before = threadpool_info()
+        with ThreadPoolExecutor(4) as pool:
+            list(pool.map(lambda _: DBCLDL().fit(X, D), range(12)))
+        assert threadpool_info() == before
+    """)
 
 
 @pytest.mark.skipif(not hasattr(os, "sched_setaffinity"), reason="needs CPU affinity")

@@ -12,13 +12,14 @@ from hashldl._saving import container
 FOLDER = Path(__file__).parents[1] / "saved" / f"version-{container.FORMAT_VERSION}"
 every_file = pytest.mark.parametrize("name", sorted(path.stem for path in FOLDER.iterdir()))
 
-# Nothing else in these files states the number of bits or of training rows.
+# Nothing else in these files states the number of bits, of training rows or of near cells.
 FREE_AXES = {
     *((name, "weights", 1) for name in ("LSH", "PCAH", "ITQ", "SGH", "LFH")),
     *((name, "anchor_scores_", 1) for name in ("AGH", "DGH")),
     ("AdditiveHash", "weights", 0),
     ("DBCHash", "weights", 1),
     ("DBCHash", "codes_", 0),
+    ("VectorIndex-cells", "stretches", 0),
 }
 FREE_IN_PREDICTORS = {("left_out_rows_", 0), ("scores", 0)}
 

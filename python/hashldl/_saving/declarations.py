@@ -411,9 +411,8 @@ def _vector_index_agrees(index: dict[str, Any], sizes: Sizes) -> None:
         coder = scan["scorer"] if scan else cells["learned"].coder
         hasher = index["hasher"]
         require(cells or hasattr(hasher, "n_features_in_"), "the hasher is not fitted")
-        require(
-            cells or hasher.n_bits == sizes["bits"], "the hasher's n_bits has changed since its fit"
-        )
+        is_as_asked = (cells and index["chooses_bits"]) or hasher.n_bits == sizes["bits"]
+        require(is_as_asked, "the hasher's n_bits has changed since its fit")
         require(coder.by_product == (index["metric"] == "inner_product"), "the metrics differ")
 
 
