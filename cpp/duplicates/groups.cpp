@@ -252,9 +252,9 @@ RowVector butina_order(Space& space, RowList rows, const std::optional<Links>& l
   }
   // A row without a close one may come anywhere, and most are such.
   RowVector order(rows.begin(), rows.end());
-  const auto lonely =
-      std::ranges::partition(order, [&](uint32_t r) { return counts[r] > weights[r]; });
-  sort_by(std::span(order.begin(), lonely.begin()), space.workers,
+  const auto lonely = std::partition(order.begin(), order.end(),
+                                     [&](uint32_t r) { return counts[r] > weights[r]; });
+  sort_by(std::span(order.begin(), lonely), space.workers,
           [&](uint32_t row) { return std::pair(~counts[row], ~last_twins[row]); });
   return order;
 }

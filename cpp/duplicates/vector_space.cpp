@@ -98,7 +98,8 @@ class VectorSpace final : public Space {
     std::ranges::sort(queries);
     std::vector<uint64_t> mask(mask_words_for(n_rows));
     for (const uint32_t row : base) mask[row / 64] |= uint64_t{1} << row % 64;
-    const auto [first_row, last_row] = std::ranges::minmax(base);
+    const auto ends = std::ranges::minmax(base);
+    const auto first_row = ends.min, last_row = ends.max;
 
     const size_t width = screened().n_features();
     const double n_values = double(queries.size()) * double(base.size()) * double(width + 20);

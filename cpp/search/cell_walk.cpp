@@ -20,6 +20,8 @@ constexpr double kWidening = 0.45;
 constexpr double kStrangersBreadth = 1.7, kStrangersMiss = 0.2, kStrangersBudget = 0.15;
 // A budget this small adds little already, and an exact search of a large index is dear.
 constexpr double kSmallBudget = 0.4;
+// One that is this much stranger still seldom comes alone, so its exact search will be shared.
+constexpr double kAlienShare = 0.5;
 
 }  // namespace
 
@@ -43,6 +45,7 @@ void CellWalk::note_if_strange(float to_centre) {
   is_stranger_ = true;
   effort_.breadth *= kStrangersBreadth, effort_.miss *= kStrangersMiss;
   if (effort_.budget > kSmallBudget) effort_.budget = kStrangersBudget;
+  if (to_centre - effort_.strange > kAlienShare * std::abs(effort_.strange)) leeway_ = 0;
 }
 
 void CellWalk::rank_cells(const float* framed, float* to_centres) {

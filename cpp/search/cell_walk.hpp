@@ -60,7 +60,7 @@ class alignas(kCacheLine) CellWalk {
   double cost() const { return std::min(spent_ / job_.per_exact_search, effort_.budget); }
 
  private:
-  double unspent() const { return effort_.budget * job_.per_exact_search + job_.leeway - spent_; }
+  double unspent() const { return effort_.budget * job_.per_exact_search + leeway_ - spent_; }
   bool is_within_budget() const { return unspent() >= 0; }
   void note_if_strange(float to_centre);
   float to_centre(size_t rank) const;
@@ -80,7 +80,7 @@ class alignas(kCacheLine) CellWalk {
 
   const size_t query_;
   CellEffort effort_ = job_.effort;
-  double spent_ = job_.per_start;
+  double spent_ = job_.per_start, leeway_ = job_.leeway;
   CellModel::Conversion from_frame_ = {};
   std::pmr::vector<Hit> order_{&room_.arena};  // The nearest cells.
   size_t n_wanted_ = 1, n_planned_ = 0;

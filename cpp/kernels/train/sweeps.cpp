@@ -23,7 +23,7 @@ void sweep(const SweptSplit* splits, size_t n_splits, const int8_t* ranks, uint8
       for (size_t i = 0; i < kSideBySide; ++i) {
         Bytes own;
         std::memcpy(&own, ranks + split->first_rank + row + i * sizeof own, sizeof own);
-        at[i] = (at[i] == from) & (own > cut) ? to : at[i];
+        at[i] = ((at[i] == from) & (own > cut)) ? to : at[i];
       }
     }
     HASHLDL_UNROLL
