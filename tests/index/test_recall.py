@@ -127,6 +127,18 @@ def test_the_index_chooses_its_code_length_unless_it_is_given():
         assert index.n_bits == expected
 
 
+def test_new_queries_among_rows_that_all_have_near_copies(cells_always):
+    random = np.random.default_rng(0)
+    items = random.normal(size=(8400, 24))
+    rows = items[400:].repeat(11, axis=0)
+    rows += 0.1 * random.normal(size=rows.shape)
+    index = VectorIndex(64, random_state=0)
+    index.add(rows)
+    limits = index.search(items[:400], recall=1)[0][:, -1:]
+    for wanted in (0.9, 0.99):
+        assert (index.search(items[:400], recall=wanted)[0] <= limits).mean() >= wanted - 0.01
+
+
 def test_a_cliff_between_two_rungs_is_not_taken_for_a_slope():
     misses = np.array([0.16, 0.13, 0.11, 0.08, 0.04, 0.03, 0])
     cliff = calibration.Calibration(misses, np.full(7, 0.1), np.full(7, 0.1), np.inf)

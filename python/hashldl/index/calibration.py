@@ -18,6 +18,9 @@ Effort = tuple[float, float, float, float]  # As CellEffort in the core.
 _RUNG_RATIO = 2.5
 _RUNGS = 0.2 / _RUNG_RATIO ** np.arange(8)
 _K = 10
+# A new query may lack the near copies that a stored row has, so a trial leaves out those of a
+# row's first neighbours that are this much nearer than the next.
+_TWINS, _TWIN_RATIO = 50, 0.8
 _TOLERANCE = 0.003  # By how much luck may overstate the recall.
 # A query gives up at this share of an exact search's cost, unless many usual ones need more.
 _BUDGET, _MAX_BUDGET = 0.35, 1.0
@@ -51,10 +54,16 @@ class Trial:
         self._others[contents.present_rows()] = True
         self._others[rows] = False
         others = self._contents.searchable_where(self._others)
-        distances, self.neighbours, _ = _core.nearest_vectors(
-            others, queries, metric, _K, n_threads
-        )
-        self._limits = distances[:, -1:]
+        found = _core.nearest_vectors(others, queries, metric, _TWINS + _K, n_threads)
+        distances, rows, _ = found
+        if metric != "inner_product":
+            ratio = _TWIN_RATIO ** (2 if metric == "cosine" else 1)
+            twins = rows[distances < ratio * distances[:, -_K, None]]
+            self._others[twins[: len(others) // 4]] = False
+            self._others[rows[:, -_K:]] = True
+        nearest = np.argsort(~self._others[rows], axis=1, kind="stable")[:, :_K]
+        self.neighbours = np.take_along_axis(rows, nearest, axis=1)
+        self._limits = np.take_along_axis(distances, nearest[:, -1:], axis=1)
 
     def run(self, cells: _core.Cells, miss: float) -> tuple[Array, Array]:
         """Return each query's share of missed neighbours and its cost, at this nominal miss."""

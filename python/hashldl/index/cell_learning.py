@@ -84,7 +84,9 @@ class Learning:
         count = min(_TRIAL_QUERIES, contents.n_present // 8 + 1)
         gaps = clustering.nearest_cells(X, 1, self.metric == "inner_product", self.n_threads)[0]
         strange = float(np.quantile(gaps, 0.995))
-        return Trial(contents, rows[:count], X[:count], self.metric, strange, self.n_threads)
+        # Queries tend to lie farther out than stored rows do, and to be harder.
+        chosen = np.argsort(-gaps[: 2 * count, 0], kind="stable")[:count]
+        return Trial(contents, rows[chosen], X[chosen], self.metric, strange, self.n_threads)
 
     def _components(self, X: Array, clustering: Clustering, n_rows: int) -> Array:
         directions = blurred(clustering.directions(X, self.n_threads))
