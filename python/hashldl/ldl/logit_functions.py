@@ -56,8 +56,10 @@ class Linear(Storable):
 
     def __call__(self, X: Any, n_threads: int) -> Array:
         # Unlike BLAS, these round a row alike in any batch.
-        sums = X @ self.weights if is_sparse(X) else np.einsum("ij,jk->ik", X, self.weights)
-        return sums + self.bias
+        if is_sparse(X):
+            return X @ self.weights + self.bias
+        rows, by_label = (np.ascontiguousarray(A, np.float64) for A in (X, self.weights.T))
+        return np.einsum("ij,kj->ik", rows, by_label) + self.bias
 
 
 class Narrowing(Storable):
