@@ -69,6 +69,7 @@ def fastest(peers, queries, radius):
 
 def per_query(search, queries):
     """Return the seconds for a query in a batch and alone, and the batch's result."""
+    harness.settle_heap()
     batch, found = seconds(lambda: search(queries), 3)
     singles = [query[None] for query in queries]
     alone, _ = seconds(lambda: [search(query) for query in singles], 3)
@@ -133,6 +134,7 @@ def hash_pair_rows():
         grouping, _ = seconds(partial(index.groups, 4, n_jobs=1))
         sample = codes[np.random.default_rng(0).choice(len(codes), 10_000)].view(np.uint8)
         peer = fastest([MultiHash(codes, shape) for shape in SHAPES[64]], sample, 4)
+        harness.settle_heap()
         searching = seconds(partial(peer.searcher(4), sample))[0] * len(codes) / len(sample)
         # Faiss can halve its work by adding each batch only after searching for it.
         theirs = peer.build_seconds + searching / 2

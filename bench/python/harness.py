@@ -55,10 +55,15 @@ def anonymous_memory():
     return memory.rss - getattr(memory, "shared", 0)
 
 
+def settle_heap():
+    """Otherwise the next call would reuse freed memory unseen, or pay for tidying it."""
+    if sys.platform == "linux":
+        ctypes.CDLL(None).malloc_trim(0)
+
+
 def peak_memory(function):
     """Return the most anonymous memory that `function` adds, sampled every ms, and its result."""
-    if sys.platform == "linux":  # Otherwise memory freed earlier would be reused unseen.
-        ctypes.CDLL(None).malloc_trim(0)
+    settle_heap()
     before = peak = anonymous_memory()
     done = threading.Event()
 
