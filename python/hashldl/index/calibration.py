@@ -33,8 +33,16 @@ def settings(miss: float) -> tuple[float, float]:
     return 1.7 * (0.6 * miss) ** -0.36, 1.2 * miss
 
 
+def _at_worst(missed: Array) -> float:
+    """Luck in the choice of rows must not pass for recall."""
+    return missed.mean() + max(0, 2 * missed.std() / np.sqrt(len(missed)) - _TOLERANCE)
+
+
 class Trial:
-    """Some rows of an index as `queries`, with their true `neighbours` among the other rows."""
+    """Some rows of an index as `queries`, with their true `neighbours` among the other rows.
+
+    Those that lie farthest from their centres come first.
+    """
 
     def __init__(
         self,
@@ -91,8 +99,8 @@ class Calibration(Storable):
         rungs = []
         for miss in _RUNGS:
             missed, costs = trial.run(cells, miss)
-            # Luck in the choice of rows must not pass for recall.
-            bound = missed.mean() + max(0, 2 * missed.std() / np.sqrt(len(missed)) - _TOLERANCE)
+            # New queries tend to lie farther out than stored rows do, and to be harder.
+            bound = max(_at_worst(missed), _at_worst(missed[: len(missed) // 2 + 1]))
             rungs.append((bound, costs.mean(), np.quantile(costs, 0.99)))
             if costs.mean() >= _MAX_COST or bound < min(miss, _RUNGS[-2]):
                 break

@@ -21,7 +21,7 @@ from hashldl.index.vector_input import as_coded
 if TYPE_CHECKING:
     from hashldl.hashing.base import Hasher
 
-_CODED_ROWS, _TRIAL_QUERIES = 16_384, 400
+_CODED_ROWS, _TRIAL_QUERIES = 16_384, 600
 # Longer codes leave fewer rows to measure, but take longer to scan and far longer to make.
 _LEFT_VARIANCE, _ROWS_FOR_AXES = 0.08, 2048
 _BITS, _BITS_FOR_MANY, _MANY_ROWS = (64, 256), (64, 384), 200_000
@@ -80,12 +80,11 @@ class Learning:
         return (X, rows) if len(firsts) == len(X) else (X[firsts], rows[firsts])
 
     def _trial(self, contents: _core.Contents, clustering: Clustering) -> Trial:
-        X, rows = self._distinct_sample(contents, 4 * _TRIAL_QUERIES)
+        X, rows = self._distinct_sample(contents, 3 * _TRIAL_QUERIES)
         count = min(_TRIAL_QUERIES, contents.n_present // 8 + 1)
         gaps = clustering.nearest_cells(X, 1, self.metric == "inner_product", self.n_threads)[0]
         strange = float(np.quantile(gaps, 0.995))
-        # Queries tend to lie farther out than stored rows do, and to be harder.
-        chosen = np.argsort(-gaps[: 2 * count, 0], kind="stable")[:count]
+        chosen = np.argsort(-gaps[:count, 0], kind="stable")
         return Trial(contents, rows[chosen], X[chosen], self.metric, strange, self.n_threads)
 
     def _components(self, X: Array, clustering: Clustering, n_rows: int) -> Array:

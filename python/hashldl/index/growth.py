@@ -19,6 +19,8 @@ _TRIAL_RECALL = 0.99
 # Cells are checked once this share of the rows is new, and learned again if the rows have grown or
 # shrunk, or a search has slowed, by these factors.
 _NEW_SHARE, _MAX_GROWTH, _MAX_SLOWING = 1 / 3, 3, 1.8
+# Beside an exact search, which bounds how slow it can get, this much is a sign of drift.
+_MAX_FALLING_BEHIND = 1.4
 
 
 @dataclass(frozen=True)
@@ -49,6 +51,7 @@ class LearnedCells(Storable):
         if not is_due:
             return contents, replace(self, n_unchecked=n_unchecked)
         calibration = learning().calibrate(contents, self.coder)
-        if count * calibration.cost(_TRIAL_RECALL) > _MAX_SLOWING * self.first_cost:
+        slowing = count * calibration.cost(_TRIAL_RECALL) / self.first_cost
+        if slowing > min(_MAX_SLOWING, _MAX_FALLING_BEHIND * max(1, count / self.n_learned_from)):
             return self.learned(contents, learning())
         return contents, replace(self, calibration=calibration, n_unchecked=0)
