@@ -56,10 +56,9 @@ class Trial:
         self.queries, self.strange = queries, strange
         self._metric, self._n_threads = metric, n_threads
         # Without their ids, rows are known by their numbers.
-        numbered = _core.Contents(contents.n_rows)
-        self._contents = numbered.with_vectors(contents.n_features, contents.segments() or [])
+        _, self._contents, present = _core.numbered(contents.searchable())
         self._others = np.zeros(contents.n_rows, bool)
-        self._others[contents.present_rows()] = True
+        self._others[present] = True
         self._others[rows] = False
         others = self._contents.searchable_where(self._others)
         found = _core.nearest_vectors(others, queries, metric, _TWINS + _K, n_threads)

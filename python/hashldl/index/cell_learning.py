@@ -16,7 +16,7 @@ from hashldl.index.blurring import blurred
 from hashldl.index.calibration import Calibration, Trial
 from hashldl.index.cell_coder import CellCoder
 from hashldl.index.clustering import TRAINING_ROWS_PER_CELL, Clustering, count_cells
-from hashldl.index.vector_input import as_coded
+from hashldl.index.vector_input import coded_rows
 
 if TYPE_CHECKING:
     from hashldl.hashing.base import Hasher
@@ -67,15 +67,11 @@ class Learning:
     random: np.random.Generator
     n_threads: int
 
-    def _read(self, contents: _core.Contents, rows: Array) -> Array:
-        X = contents.read_vectors(rows.astype(np.uint32))
-        return as_coded(X, self.metric)
-
     def _distinct_sample(self, contents: _core.Contents, count: int) -> tuple[Array, Array]:
         """Return up to `count` shuffled rows that differ, and their numbers."""
         places = self.random.choice(contents.n_present, min(count, contents.n_present), False)
         rows = contents.present_rows()[places]
-        X = self._read(contents, rows)
+        X = coded_rows(contents, rows, self.metric)
         firsts = equal_rows(X).first_rows
         return (X, rows) if len(firsts) == len(X) else (X[firsts], rows[firsts])
 
@@ -108,7 +104,7 @@ class Learning:
             return 1
         by_product = self.metric == "inner_product"
         order = clustering.nearest_cells(trial.queries, n_cells, by_product, self.n_threads)[1]
-        neighbours = self._read(contents, trial.neighbours.ravel())
+        neighbours = coded_rows(contents, trial.neighbours.ravel(), self.metric)
         cells = clustering.place(neighbours, 2, self.n_threads)[0].reshape(len(order), -1, 2)
         ranks = np.take_along_axis(order.argsort(axis=1)[:, :, None], cells, axis=1)
         usual_cells = clustering.place(X, 2, self.n_threads)[0]

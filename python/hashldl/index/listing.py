@@ -9,7 +9,8 @@ from hashldl import _core
 from hashldl._base.limits import max_hits
 from hashldl._base.matrices import row_slices
 from hashldl._base.types import Array
-from hashldl.index.sketches import coded_rows, join_cost
+from hashldl.index.sketches import join_cost
+from hashldl.index.vector_input import coded_rows
 
 # search(rows, queries, k) returns what `_core.nearest_in_cells` does: the distances and ids of
 # about the k nearest of the `rows` that it is given, and each query's cost.

@@ -12,7 +12,7 @@ from hashldl import _core
 from hashldl._base.matrices import row_slices
 from hashldl._base.threads import for_each, one_blas_thread
 from hashldl._base.types import Array
-from hashldl.index.vector_input import as_coded
+from hashldl.index.vector_input import coded_rows
 
 _FEWEST_ROWS = 8192
 _SAMPLE, _MOST_FEATURES = 1024, 1 << 14
@@ -21,11 +21,6 @@ _CHUNK_VALUES = 1 << 18
 # Covers the rounding of a sketch to float32, as a share of the longest vector.
 _SLACK = 1e-6
 _LONGEST = 1e4  # In typical lengths. Beyond it, that slack would let too much through.
-
-
-def coded_rows(contents: _core.Contents, rows: Array, metric: str) -> Array:
-    """Return these rows as a search takes its queries."""
-    return as_coded(contents.read_vectors(rows.astype(np.uint32)), metric)
 
 
 def _principal_axes(X: Array, count: int) -> Array:

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from hashldl import _core
 from hashldl._base.matrices import empty_on_cache_line, is_readable, is_sparse, row_slices
 from hashldl._base.types import Array, MatrixLike
 from hashldl._base.validation import RowError, check_finite, column_names
@@ -31,6 +32,11 @@ def with_columns(X: MatrixLike, wanted: list[str] | None) -> MatrixLike:
 def as_coded(X: Array, metric: str) -> Array:
     """Cosine is Euclidean distance between unit vectors."""
     return X / lengths_of(X)[:, None] if metric == "cosine" else X
+
+
+def coded_rows(contents: _core.Contents, rows: Array, metric: str) -> Array:
+    """Return these rows of an index as a search takes its queries."""
+    return as_coded(contents.read_vectors(rows.astype(np.uint32)), metric)
 
 
 def check_measurable(X: Array) -> None:
