@@ -3,6 +3,7 @@
 
 #include "core/buffer.hpp"
 #include "index/cell_model.hpp"
+#include "index/centre_comparer.hpp"
 #include "limits.hpp"
 #include "search/vector_scanner.hpp"
 
@@ -27,11 +28,12 @@ void choose_cells(benchmark::State& state) {
                         std::vector<float>(kCells, 1));
   CentreComparer comparer(centres, kQueries);
   std::ranges::copy(normal_values(kQueries * n_features), comparer.vector(0));
-  std::vector<Hit> hits(centres.stride);
+  const std::vector<size_t> counts(kQueries);
+  Scratch<Hit> hits;
   const double seconds = time_iterations(state, [&] {
     for (size_t i = 0; i < kRepeats * kQueries; ++i) {
-      if (i % kQueries == 0) comparer.compare(kQueries, false);
-      ranking_kernels().lowest(comparer.results(i % kQueries), centres.stride, 40, hits.data());
+      if (i % kQueries == 0) comparer.compare(counts, false);
+      comparer.results(i % kQueries).lowest(40, hits);
     }
   });
   const double per_query = seconds / (kRepeats * kQueries);

@@ -2,6 +2,7 @@
 #include "bindings/contents.hpp"
 #include "bindings/rows.hpp"
 #include "index/cell_encoder.hpp"
+#include "search/stopping.hpp"
 
 namespace hashldl {
 namespace {
@@ -11,14 +12,29 @@ std::span<const float> span_of(const Array<float>& values) {
 }
 
 std::shared_ptr<Centres> make_centres(const std::vector<double>& mean, double scale,
-                                      const Array<float>& centres, const Array<float>& stretches) {
+                                      const Array<float>& centres, const Array<float>& stretches,
+                                      std::shared_ptr<Centres> districts,
+                                      const std::vector<uint32_t>& sizes, size_t n_homes) {
   require_shape(centres, {kAnySize, mean.size()}, "centres");
   require(centres.size() && stretches.size() <= centres.shape(0), "there are too few centres");
   const auto is_in_frame = [](float value) { return std::abs(value) <= 2 * kLargestInFrame; };
   require(std::ranges::all_of(span_of(centres), is_in_frame), "a centre is out of range");
   const auto is_stretch = [](float value) { return value >= 1 && value <= 100; };
   require(std::ranges::all_of(span_of(stretches), is_stretch), "a stretch is out of range");
-  return std::make_shared<Centres>(mean, scale, span_of(centres), span_of(stretches));
+  if (districts) {
+    require(districts->n_features == mean.size() && !districts->districts.centres &&
+                sizes.size() == 2 * districts->count && n_homes >= 2 && n_homes <= districts->count,
+            "the districts do not match the centres");
+    size_t n_near = 0, n_remote = 0;
+    for (size_t i = 0; i < sizes.size(); i += 2) {
+      require(sizes[i] || sizes[i + 1], "a district is empty");
+      n_near += sizes[i], n_remote += sizes[i + 1];
+    }
+    require(n_near == size_t(stretches.size()) && n_near + n_remote == size_t(centres.shape(0)),
+            "the districts do not match the centres");
+  }
+  return std::make_shared<Centres>(mean, scale, span_of(centres), span_of(stretches),
+                                   Districts{districts, sizes, n_homes});
 }
 
 // Returns each row's cells, and its squared distance from the first.
@@ -33,11 +49,27 @@ py::tuple place_rows(const Centres& centres, const py::array& X, size_t n_copies
                         Array<float>(store.n_rows(), placing.squares.data()));
 }
 
+// Returns each row's cell and its squared distance from it, and the sum of each cell's rows.
+py::tuple gather_rows(const Centres& centres, const py::array& X, size_t n_threads) {
+  const VectorStore store(rows_of(X, centres.n_features), centres.n_features);
+  auto sums = zeros<float>({centres.count, centres.n_features});
+  float* sum_data = sums.mutable_data();
+  const Placing placing = without_gil(n_threads, [&](Workers& workers) {
+    const RowsToPlace rows{store, 0, false};
+    Placing placing = place(centres, rows, 1, workers);
+    add_to_cells(centres, rows, placing.cells.data(), workers, sum_data);
+    return placing;
+  });
+  return py::make_tuple(Array<uint32_t>(store.n_rows(), placing.cells.data()),
+                        Array<float>(store.n_rows(), placing.squares.data()), sums);
+}
+
 std::shared_ptr<CellModel> make_model(std::shared_ptr<Centres> centres,
                                       const Array<float>& components, bool by_product,
                                       size_t n_copies) {
   require_shape(components, {kAnySize, centres->n_features}, "components");
   require(components.size() && size_t(components.shape(0)) <= kMaxSigns, "codes have a bad length");
+  require(!(by_product && centres->districts.centres), "products cannot have districts");
   require(n_copies == 1 || (n_copies == 2 && centres->count > 1), "rows cannot have so many cells");
   return std::make_shared<CellModel>(centres, span_of(components), by_product, n_copies);
 }
@@ -86,10 +118,12 @@ Cells appended(const CellEncoder& encoder, const Cells& cells, const Contents& c
 
 void bind_cells(py::module_& module) {
   module.attr("LARGEST_IN_FRAME") = kLargestInFrame;
+  module.attr("MARGIN_NARROWING") = kMarginNarrowing;
   module.attr("PAIR_BITS") = kPairBits;
   py::class_<Centres, std::shared_ptr<Centres>>(module, "Centres")
       .def(py::init(&make_centres))
-      .def("place", place_rows);
+      .def("place", place_rows)
+      .def("gather", gather_rows);
   py::class_<CellModel, std::shared_ptr<CellModel>>(module, "CellModel").def(py::init(&make_model));
   py::class_<Cells, std::shared_ptr<Cells>>(module, "Cells")
       .def(py::init(&make_cells))

@@ -201,7 +201,7 @@ py::tuple vectors_within(const Searchable& index, const py::array& queries,
 
 // Also returns each query's cost, as a share of an exact search's.
 py::tuple nearest_in_cells(const Searchable& index, const py::array& queries,
-                           const std::string& metric, size_t k, const std::array<double, 4>& effort,
+                           const std::string& metric, size_t k, const std::array<double, 7>& effort,
                            std::optional<size_t> fixed_depth, size_t n_threads) {
   require(index.contents->cells != nullptr, "the index has no cells");
   const VectorStore rows = queries_for(*index.contents, queries);
@@ -209,9 +209,10 @@ py::tuple nearest_in_cells(const Searchable& index, const py::array& queries,
   auto costs = zeros<double>({rows.n_rows()});
   double* cost_data = costs.mutable_data();
   const auto job = [&](size_t k, Workers& workers, const auto& deliver) {
-    const auto [breadth, miss, budget, strange] = effort;
+    const auto [breadth, margin, usual_cells, n_rows, miss, budget, strange] = effort;
     search_cells(*index.contents->cells, index.rows, exact, k,
-                 {breadth, miss, budget, strange, fixed_depth}, workers, deliver, cost_data);
+                 {breadth, margin, usual_cells, n_rows, miss, budget, strange, fixed_depth},
+                 workers, deliver, cost_data);
   };
   const py::tuple found = top_k(index, shown(exact.metric), rows.n_rows(), k, n_threads, job);
   return py::make_tuple(found[0], found[1], costs);

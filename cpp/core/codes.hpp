@@ -11,6 +11,7 @@ inline constexpr size_t kMaxBits = 65536;
 inline constexpr size_t kMaxRows = 4'000'000'000;
 
 static constexpr size_t ceil_div(size_t a, size_t b) { return (a + b - 1) / b; }
+static constexpr size_t round_up(size_t a, size_t b) { return ceil_div(a, b) * b; }
 static constexpr size_t words_for(size_t n_bits) { return ceil_div(n_bits, 64); }
 
 // A word whose lowest `count` bits are set; all of them from 64 up.

@@ -18,8 +18,7 @@ constexpr float kReach = 0.15f;
 
 Columns columns_of(const CellModel& model) {
   Columns columns(model.n_bits, model.n_features);
-  for (size_t bit = 0; bit < model.n_bits; ++bit)
-    columns.put(bit, &model.components[bit * model.n_features]);
+  for (size_t bit = 0; bit < model.n_bits; ++bit) columns.put(bit, model.component(bit));
   return columns;
 }
 
@@ -29,8 +28,8 @@ CellEncoder::CellEncoder(std::shared_ptr<const CellModel> model)
     : model_(model),
       columns_(columns_of(*model)),
       centre_products_(products_of((*model->centres)[0], model->n_cells)),
-      total_square_(float(std::transform_reduce(model->components.begin(), model->components.end(),
-                                                model->components.begin(), 0.0))),
+      total_square_(float(std::transform_reduce(
+          model->component(0), model->component(model->n_bits), model->component(0), 0.0))),
       search_(make_search()) {}
 
 std::shared_ptr<float[]> CellEncoder::products_of(const float* vectors, size_t count) const {
@@ -42,11 +41,9 @@ std::shared_ptr<float[]> CellEncoder::products_of(const float* vectors, size_t c
 }
 
 SignSearch CellEncoder::make_search() const {
-  const size_t n_bits = model_->n_bits, width = model_->centres->width, n = model_->n_features;
-  std::vector<float> padded((n_bits + kQueryPadding) * width), couplings;
-  for (size_t bit = 0; bit < n_bits; ++bit)
-    std::copy_n(&model_->components[bit * n], n, &padded[bit * width]);
-  const auto products = products_of(padded.data(), n_bits);
+  const size_t n_bits = model_->n_bits;
+  const auto products = products_of(model_->component(0), n_bits);
+  std::vector<float> couplings;
   for (size_t bit = 0; bit < n_bits; ++bit)
     std::copy_n(&products[bit * columns_.n_padded()], n_bits, std::back_inserter(couplings));
   return {couplings.data(), n_bits};

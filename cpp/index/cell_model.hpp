@@ -14,9 +14,11 @@ class CellModel {
             bool by_product, size_t n_copies);
 
   const std::shared_ptr<const Centres> centres;
-  const std::vector<float> components;
   const bool by_product;
   const size_t n_copies, n_features, n_cells, n_bits, n_pairs, n_weights;
+
+  // Rounded as centres are. They lie `width` apart, and are followed by kQueryPadding of zeros.
+  const float* component(size_t bit) const { return &components_[bit * centres->width]; }
 
   // The query's squared distance or negated product is offset + unit * (that in the frame).
   struct Conversion {
@@ -25,12 +27,14 @@ class CellModel {
   // Writes the query in the frame. For products, it is negated and of length 1.
   Conversion to_frame(const double* query, float* out) const;
 
-  // Gives n_weights for each query in the frame. Unless there is just one, this needs room for
-  // kQueryPadding more, in and out.
+  // Gives n_weights for each query in the frame, and the step that it was rounded to for that.
+  void weigh_roughly(const float* queries, size_t count, float* weights, float* steps) const;
+  // The same without rounding. Unless there is just one query, this needs room for kQueryPadding
+  // more, in and out.
   void weigh(const float* queries, size_t count, float* weights) const;
 
   // A query's tables would be too coarse for a remote cell. It gets its own, from the query's
-  // weights less the centre's. Tables that cells share subtract no_weights().
+  // exact weights less the centre's. Tables that cells share subtract no_weights().
   bool has_own_tables(size_t cell) const { return !by_product && centres->is_remote(cell); }
   const float* centre_weights(size_t cell) const {
     return &centre_weights_[(cell - centres->n_near + 1) * n_weights];
@@ -38,6 +42,8 @@ class CellModel {
   const float* no_weights() const { return centre_weights_.get(); }
 
  private:
+  std::vector<float> components_;
+  ByteColumns rough_columns_;
   Columns columns_;
   std::shared_ptr<float[]> centre_weights_;
 };

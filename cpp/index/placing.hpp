@@ -24,5 +24,8 @@ struct Placing {
 
 // Two copies need two centres.
 Placing place(const Centres& centres, const RowsToPlace& rows, size_t n_copies, Workers& workers);
+// Adds each row, in the frame, to the n_features sums of its one cell.
+void add_to_cells(const Centres& centres, const RowsToPlace& rows, const uint32_t* cells,
+                  Workers& workers, float* sums);
 
 }  // namespace hashldl

@@ -24,8 +24,12 @@ struct CellJob {
   const CellEffort& effort;
   Workers& workers;
   const size_t n_witnesses;  // The best estimates, which the choice of cells is judged by.
+  // How many times as many rows as in the calibration would lie within a query's last neighbour.
+  const double depth;
+  const double margin;       // As the effort's, but for that depth.
+  const size_t usual_cells;  // Likewise.
   // Rough costs in nanoseconds.
-  const double per_ranking, per_start, per_cell, per_tables, per_strip, per_measure,
+  const double per_centre, per_start, per_cell, per_tables, per_strip, per_measure,
       per_exact_search;
   const double leeway;  // Beyond its budget, that a query may spend to avoid an exact search.
 };

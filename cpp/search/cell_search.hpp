@@ -10,6 +10,10 @@ namespace hashldl {
 struct CellEffort {
   // How many cells to scan, as a multiple of the typical rank of those with the best estimates.
   double breadth;
+  // If positive, queries that are like the rows go mostly by this instead. See stopping.hpp.
+  double margin;
+  // That suits ten neighbours among `n_rows`, most of which lie in so many cells.
+  double usual_cells, n_rows;
   // Measuring goes on until the rows that are left should hold at most this share of the nearest.
   double miss;
   // A query that would cost more than about this share of an exact search has one instead.

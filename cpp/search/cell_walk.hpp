@@ -2,6 +2,7 @@
 #pragma once
 
 #include "core/buffer.hpp"
+#include "index/centre_comparer.hpp"
 #include "search/cell_job.hpp"
 #include "search/pool.hpp"
 #include "search/shortlist.hpp"
@@ -15,7 +16,8 @@ struct WalkRoom {
   std::shared_ptr<char[]> first_block;
   std::pmr::monotonic_buffer_resource arena;  // For what each walk keeps between rounds.
   std::vector<double> query;
-  std::shared_ptr<Hit[]> cells;
+  Scratch<Hit> cells;
+  std::vector<bool> is_kept;  // For each cell, while a walk ranks them again.
   std::shared_ptr<uint8_t[]> own_entries;
   Shortlist shortlist;
 };
@@ -24,15 +26,20 @@ struct WalkRoom {
 // and advance().
 class alignas(kCacheLine) CellWalk {
  public:
-  // `weights` and `entries`, which is room for its tables, must outlive this.
-  CellWalk(const CellJob& job, WalkRoom& room, size_t query, const float* weights, uint8_t* entries)
-      : weights_(weights), entries_(entries), job_(job), room_(room), query_(query) {}
+  CellWalk(const CellJob& job, WalkRoom& room, size_t query);
 
+  void prefetch_query() const;
   // Writes the query in the frame.
   void to_frame(float* out);
-  bool lacks_cells() const { return n_wanted_ > order_.size(); }
+  bool lacks_cells() const;
+  size_t cells_to_compare() const;
   // Takes the query in the frame, and its comparison with the centres.
-  void rank_cells(const float* framed, float* to_centres);
+  void rank_cells(const float* framed, CentreResults to_centres);
+  // Takes its weights as CellModel::weigh_roughly() gives them, once.
+  void fill_tables(const float* weights, float step);
+  // After each ranking, it may need them as CellModel::weigh() does.
+  bool lacks_exact_weights() const;
+  void keep_exact_weights(const float* weights);
 
   struct Visit {
     CellWalk* walk;
@@ -40,9 +47,8 @@ class alignas(kCacheLine) CellWalk {
     float to_centre;
   };
   // Appends the cells to scan in this round.
-  void plan(std::vector<Visit>& visits);
-  // Fetches the walk itself, and then what it points to.
-  void prefetch_self() const { prefetch_bytes(this, 2 * kCacheLine); }
+  void plan(std::pmr::vector<Visit>& visits);
+  // Fetches what scan() reads, beside the first two cache lines of the walk itself.
   void prefetch_state() const;
   // Fetches what plan() and advance() read.
   void prefetch_lists() const;
@@ -63,28 +69,35 @@ class alignas(kCacheLine) CellWalk {
   double unspent() const { return effort_.budget * job_.per_exact_search + leeway_ - spent_; }
   bool is_within_budget() const { return unspent() >= 0; }
   void note_if_strange(float to_centre);
+  size_t cells_to_rank() const;
+  std::span<Hit> nearest_cells(CentreResults to_centres, size_t count);
+  void rank_first(const float* framed, CentreResults to_centres, float to_home);
+  void rank_again(CentreResults to_centres);
   float to_centre(size_t rank) const;
+  size_t count_within_margin(float witness) const;
+  bool goes_by_margin() const { return job_.margin > 0 && !is_stranger_; }
   size_t count_wanted_cells();
   bool measure();
 
   // What a scan reads comes first.
-  const float* weights_;
+  const float* weights_ = nullptr;
   uint8_t* entries_;
   const CellJob& job_;
   Tables tables_ = {};
   uint32_t n_homes_ = 0;  // The first cells, in any of which the query itself would lie.
-  float length_ = 0;
+  float length_ = 0, step_ = 0;
   // The best estimates. A hit's row is its place among the runs, which says where it was found.
   Pool pool_;
   WalkRoom& room_;
 
   const size_t query_;
   CellEffort effort_ = job_.effort;
+  float to_nearest_ = 0;  // The squared distance from the nearest centre, as stretched.
   double spent_ = job_.per_start, leeway_ = job_.leeway;
   CellModel::Conversion from_frame_ = {};
   std::pmr::vector<Hit> order_{&room_.arena};  // The nearest cells.
   size_t n_wanted_ = 1, n_planned_ = 0;
-  bool is_stranger_ = false, has_all_cells_ = false;
+  bool is_stranger_ = false, has_all_cells_ = false, was_ranked_as_stranger_ = false;
   std::pmr::vector<RowRun> runs_{&room_.arena};
 };
 

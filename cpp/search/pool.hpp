@@ -19,8 +19,8 @@ class Pool {
   void widen(size_t k, std::pmr::memory_resource& arena) {
     if (size_ >= k_ && size_) trim(0);
     k_ = k;
-    if (3 * k <= 2 * capacity_) return;
-    capacity_ = 5 * k / 2;
+    if (2 * k <= capacity_) return;
+    capacity_ = 3 * k;
     Hit* room = static_cast<Hit*>(arena.allocate(capacity_ * sizeof(Hit), alignof(Hit)));
     hits_ = std::copy_n(hits_, size_, room) - size_;
   }
@@ -35,7 +35,7 @@ class Pool {
       if (size_ > k_) trim(k_ / 4);
     }
     size_ = std::ranges::copy(hits, hits_ + size_).out - hits_;
-    if (2 * size_ >= 3 * k_) trim(k_ / 4);
+    if (size_ >= (limit_ == UINT32_MAX ? k_ + 1 : 2 * k_)) trim(k_ / 4);
   }
 
   size_t k() const { return k_; }

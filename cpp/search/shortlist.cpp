@@ -10,7 +10,7 @@ constexpr double kMaxLateness = 0.3;
 // Scanning again for more hits is dear, so it takes this many times the misses that are allowed.
 constexpr double kShortfall = 6;
 // How far ahead the rows' numbers and their vectors are fetched.
-constexpr size_t kHitsAhead = 48, kBytesAhead = 4096, kMostRowsAhead = 12;
+constexpr size_t kHitsAhead = 48, kRowsAtOnce = 32, kBytesAhead = 4096, kMostRowsAhead = 12;
 
 }  // namespace
 
@@ -81,13 +81,19 @@ void Shortlist::measure_up_to(size_t depth, const double* query) {
   const VectorStore& base = job_.exact.base;
   const size_t bytes = std::min(base.row_bytes(base.segments()[0].element), kBytesAhead);
   const size_t n_ahead = std::min(1 + kBytesAhead / bytes, kMostRowsAhead);
+  const auto vector_of = [&](size_t i) {
+    return base.vector(base.segment_of(listed_[i].row), listed_[i].row);
+  };
   for (size_t i = measured_.size(); i < depth; ++i) {
     if (i % kBlockRows == kBlockRows - 1) job_.workers.check_cancelled();
-    list_up_to(i + 1 + n_ahead);
-    for (; n_fetched_ < listed_.size(); ++n_fetched_) {
-      const uint32_t row = listed_[n_fetched_].row;
-      prefetch_bytes(base.vector(base.segment_of(row), row), bytes);
+    if (const size_t first = listed_.size(); i + n_ahead >= first) {
+      list_up_to(first + (first ? kRowsAtOnce / 2 : kRowsAtOnce));
+      const void* starts[kRowsAtOnce];
+      for (size_t j = first; j < listed_.size(); ++j) starts[j - first] = vector_of(j);
+      prefetch_pages({starts, listed_.size() - first});
     }
+    for (; n_fetched_ < std::min(i + 1 + n_ahead, listed_.size()); ++n_fetched_)
+      prefetch_bytes(vector_of(n_fetched_), bytes);
     if (i == listed_.size()) return;
     const auto [key, row] = listed_[i];
     const VectorStore::Segment& segment = base.segment_of(row);

@@ -23,6 +23,14 @@ class TypicalPlace {
   double squares_ = 0, count_ = 0;
 };
 
+// A cell can hold a row within `radius` only if its centre is at most two radii farther than the
+// nearest is. In many dimensions a small share of that margin will do, and a smaller one for a late
+// rank, where cells lie closer together.
+inline constexpr double kMarginNarrowing = 0.3;
+inline bool is_within_margin(double extra_distance, double radius, size_t rank, double margin) {
+  return extra_distance * std::pow(double(rank + 1), kMarginNarrowing) < margin * radius;
+}
+
 // How far the distances of the rows measured so far have lain from their estimates.
 class Errors {
  public:

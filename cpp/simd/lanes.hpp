@@ -47,11 +47,13 @@ using Lanes = uint64_t __attribute__((vector_size(kRegisterBytes)));
 HASHLDL_INLINE unsigned count_bits(uint64_t word) { return __builtin_popcountll(word); }
 HASHLDL_INLINE unsigned lowest_bit(uint64_t word) { return __builtin_ctzll(word); }
 HASHLDL_INLINE void prefetch(const void* address) { __builtin_prefetch(address, 0, 2); }
+HASHLDL_INLINE void prefetch_close(const void* address) { __builtin_prefetch(address, 0, 3); }
 #else
 using Lanes = uint64_t;
 HASHLDL_INLINE unsigned count_bits(uint64_t word) { return unsigned(__popcnt64(word)); }
 HASHLDL_INLINE unsigned lowest_bit(uint64_t word) { return count_bits(~word & (word - 1)); }
 HASHLDL_INLINE void prefetch(const void*) {}
+HASHLDL_INLINE void prefetch_close(const void*) {}
 #endif
 
 inline constexpr size_t kLaneWords = sizeof(Lanes) / 8;

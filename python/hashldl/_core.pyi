@@ -33,10 +33,22 @@ class Searchable:
     def __len__(self) -> int: ...
 
 LARGEST_IN_FRAME: float
+MARGIN_NARROWING: float
 PAIR_BITS: int
 
 class Centres:
-    def __init__(self, mean: Array, scale: float, centres: Array, stretches: Array, /) -> None: ...
+    def __init__(
+        self,
+        mean: Array,
+        scale: float,
+        centres: Array,
+        stretches: Array,
+        districts: Centres | None,
+        sizes: list[int],
+        n_homes: int,
+        /,
+    ) -> None: ...
+    def gather(self, X: Array, n_threads: int, /) -> tuple[Array, Array, Array]: ...
     def place(self, X: Array, n_copies: int, n_threads: int, /) -> tuple[Array, Array]: ...
 
 class CellModel:
@@ -138,7 +150,7 @@ def nearest_in_cells(
     queries: Array,
     metric: str,
     k: int,
-    effort: tuple[float, float, float, float],
+    effort: tuple[float, ...],
     fixed_depth: int | None,
     n_threads: int,
     /,

@@ -30,6 +30,7 @@ def folder(tmp_path_factory):
     for name, index, rows in (("cells", cells, X), ("scanned", scanned, X[:100])):
         index.add(rows)
         index.save(folder / f"{name}.hldl")
+    np.save(folder / "all.npy", X)
     np.save(folder / "more.npy", X[:100])
     hashldl.TrainingMeanLDL().fit(X, X[:, 0] > 0).save(folder / "model.hldl")
     return folder
@@ -44,6 +45,7 @@ def folder(tmp_path_factory):
         ("add cells.hldl more.npy", WRITING),
         ("remove cells.hldl --item 7", set()),
         ("info cells.hldl", set()),
+        ("index all.npy -o new.hldl", WRITING | {"scipy"}),
         ("add codes.hldl hashes.csv --replace", TABLES),
         ("remove codes.hldl --item absent --missing-ok", set()),
         ("info codes.hldl", set()),

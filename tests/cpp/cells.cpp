@@ -1,12 +1,24 @@
 #include <cmath>
 #include <numeric>
+#include <set>
 
 #include "index/cell_encoder.hpp"
+#include "index/centre_comparer.hpp"
 #include "search/cell_search.hpp"
 #include "support.hpp"
 
 namespace hashldl {
 namespace {
+
+// The first centres stand for the districts.
+Districts districts_of(std::span<const float> centres, size_t n_features,
+                       std::vector<uint32_t> sizes, size_t n_homes) {
+  const size_t count = sizes.size() / 2;
+  return {std::make_shared<Centres>(std::vector<double>(n_features), 1,
+                                    centres.first(count * n_features),
+                                    std::vector<float>(count - 1, 1)),
+          sizes, n_homes};
+}
 
 // Rows around centres, of which the later ones are remote.
 struct Example {
@@ -22,8 +34,10 @@ struct Example {
     auto components = normal_values(n_bits * kFeatures, 2);
     for (float& value : components) value /= std::sqrt(float(n_bits * kFeatures));
     const auto model = std::make_shared<CellModel>(
-        std::make_shared<Centres>(std::vector<double>(kFeatures), 1, centres,
-                                  std::vector<float>(kNear, 1.1f)),
+        std::make_shared<Centres>(
+            std::vector<double>(kFeatures), 1, centres, std::vector<float>(kNear, 1.1f),
+            n_copies == 2 ? districts_of(centres, kFeatures, {9, 0, 0, 7, 10, 9, 1, 1}, 4)
+                          : Districts{}),
         components, false, n_copies);
     const CellEncoder encoder(model);
     Workers workers(2);
@@ -57,8 +71,8 @@ TEST_CASE("concurrent: cells give the exact neighbours, and estimates near their
         const auto in_cells = [&](double budget, std::optional<size_t> depth) {
           std::vector<std::vector<Neighbour>> found(queries.n_rows());
           search_cells(
-              *index.cells, rows, exact, 5, {20, 1e-6, budget, INFINITY, depth}, workers,
-              [&](size_t query, auto&& hits) { found[query] = hits; }, nullptr);
+              *index.cells, rows, exact, 5, {20, 0, 10, 1500, 1e-6, budget, INFINITY, depth},
+              workers, [&](size_t query, auto&& hits) { found[query] = hits; }, nullptr);
           return found;
         };
         const auto expected = found_by(exact.scanner(rows.mask.get(), rows.count), 5, 1);
@@ -77,45 +91,63 @@ TEST_CASE("concurrent: cells give the exact neighbours, and estimates near their
 }
 
 TEST_CASE("vectors are compared with rounded and remote centres, alone as in a batch") {
-  constexpr size_t kFeatures = 21, kCells = 700, kNear = 650, kVectors = 11;
+  constexpr size_t kFeatures = 21, kCells = 700, kNear = 650, kVectors = 15;
   const auto values = normal_values(kCells * kFeatures, 1);
   const auto vectors = normal_values(kVectors * kFeatures, 2);
-  const Centres centres(std::vector<double>(kFeatures), 1, values, std::vector<float>(kNear, 1.5f));
-  on_every_level([&] {
-    CentreComparer batch(centres, kVectors), alone(centres, 1);
-    for (size_t i = 0; i < kVectors; ++i)
-      std::copy_n(&vectors[i * kFeatures], kFeatures, batch.vector(i));
-    batch.compare(kVectors, false);
-    for (size_t i = 0; i < kVectors; ++i) {
-      const float *vector = batch.vector(i), *found = batch.results(i);
-      std::copy_n(vector, kFeatures, alone.vector(0));
-      alone.compare(1, false);
-      CHECK(std::equal(found, found + centres.stride, alone.results(0)));
-
-      const float square = std::inner_product(vector, vector + kFeatures, vector, 0.0f);
-      float worst = 0;
-      for (size_t cell = 0; cell < kCells; ++cell) {
-        float distance = 0;
-        for (size_t j = 0; j < kFeatures; ++j)
-          distance += std::pow(vector[j] - centres[cell][j], 2);
-        const float error = std::abs(centres.unstretched(cell, found[cell], square) - distance);
-        worst = std::max(worst, error / (cell < kNear ? 0.4f : 1e-4f));
+  const std::vector<uint32_t> sizes{300, 0, 48, 1, 0, 40, 17, 9, 1, 0, 284, 0};
+  for (const Districts& districts : {Districts{}, districts_of(values, kFeatures, sizes, 2)}) {
+    on_every_level([&] {
+      const Centres centres(std::vector<double>(kFeatures), 1, values,
+                            std::vector<float>(kNear, 1.5f), districts);
+      CentreComparer batch(centres, kVectors), alone(centres, 1);
+      std::vector<size_t> counts;
+      for (size_t i = 0; i < kVectors; ++i) {
+        std::copy_n(&vectors[i * kFeatures], kFeatures, batch.vector(i));
+        counts.push_back(i * i * kCells / (kVectors - 1) / (kVectors - 1));
       }
-      CHECK(worst < 1);
+      batch.compare(counts, false);
+      for (size_t i = 0; i < kVectors; ++i) {
+        const float* vector = batch.vector(i);
+        const CentreResults found = batch.results(i);
+        const std::span<const float> results(found.values, found.size);
+        std::copy_n(vector, kFeatures, alone.vector(0));
+        alone.compare({&counts[i], 1}, false);
+        CHECK(
+            std::ranges::equal(results, std::span(alone.results(0).values, alone.results(0).size)));
+        alone.compare({&counts[0], 1}, false);
+        CHECK(
+            std::ranges::is_permutation(results.first(found.home_size),
+                                        std::span(alone.results(0).values, alone.results(0).size)));
 
-      const RankingKernels& kernels = ranking_kernels();
-      CHECK(kernels.least(found, centres.stride) ==
-            std::min_element(found, found + kCells) - found);
-      for (const size_t count : {1, 30, 699}) {
-        std::vector<Hit> hits(centres.stride);
-        hits.resize(kernels.lowest(found, centres.stride, count, hits.data()));
-        REQUIRE(hits.size() >= count);
-        const float last = found[std::max_element(hits.begin(), hits.end())->row];
-        CHECK(std::count_if(found, found + kCells, [=](float x) { return x <= last; }) ==
-              hits.size());
+        const float square = std::inner_product(vector, vector + kFeatures, vector, 0.0f);
+        float worst = 0;
+        std::set<uint32_t> cells;
+        for (size_t at = 0; at < found.size; ++at) {
+          if (std::isinf(results[at])) continue;
+          const uint32_t cell = found.cell(at);
+          REQUIRE(cells.insert(cell).second);
+          float distance = 0;
+          for (size_t j = 0; j < kFeatures; ++j)
+            distance += std::pow(vector[j] - centres[cell][j], 2);
+          const float error = std::abs(centres.unstretched(cell, results[at], square) - distance);
+          worst = std::max(worst, error / (cell < kNear ? 0.4f : 1e-4f));
+        }
+        CHECK(worst < 1);
+        CHECK(cells.size() >= (districts.centres ? counts[i] : kCells));
+        CHECK((i > 0 || !districts.centres || cells.size() <= 584));
+
+        CHECK(ranking_kernels().least(found.values, found.size) ==
+              std::ranges::min_element(results) - results.begin());
+        for (const size_t count : {1, 30, 699}) {
+          Scratch<Hit> room;
+          const std::span<Hit> hits = found.lowest(count, room);
+          REQUIRE(hits.size() >= std::min(count, cells.size()));
+          const float last = results[std::max_element(hits.begin(), hits.end())->row];
+          CHECK(std::ranges::count_if(results, [=](float x) { return x <= last; }) == hits.size());
+        }
       }
-    }
-  });
+    });
+  }
 }
 
 }  // namespace

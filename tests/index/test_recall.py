@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
 
 from hashldl import ITQ, LFH, VectorIndex, _core
-from hashldl.index import calibration, cell_learning
+from hashldl.index import calibration, cell_learning, k_means
 from strategies import seeds
 
 METRICS = ["euclidean", "cosine", "inner_product"]
@@ -70,6 +70,14 @@ def cells_always(monkeypatch):
         monkeypatch.setattr(calibration, limit, 50)
 
 
+@pytest.fixture
+def districts(monkeypatch):
+    """Small ones, so that a few thousand rows have some."""
+    settings = {"_ROWS_FOR_DISTRICTS": 0, "_FEWEST_ROWS_PER_CELL": 12}
+    for name, value in (settings | {"_CELLS_PER_DISTRICT": 10, "_HOME_DISTRICTS": 3}).items():
+        monkeypatch.setattr(k_means, name, value)
+
+
 def check_promise(index, X, Q):
     matrix = true_distances(Q, X, index.metric)
     for k in (1, 10, 100):
@@ -117,6 +125,56 @@ def test_rows_in_two_cells_keep_the_promise_and_come_once(shape, metric, cells_a
     check_promise(index, X, Q[:200])
 
 
+@pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.parametrize(("metric", "n_copies"), [("euclidean", 2), ("cosine", 1)])
+def test_districts_keep_the_promise(shape, metric, n_copies, cells_always, districts, monkeypatch):
+    monkeypatch.setattr(cell_learning.Learning, "_count_copies", lambda *_: n_copies)
+    X, Q = rows_and_queries(shape, 7000, 0)
+    index = VectorIndex(64, metric, random_state=0)
+    for part in np.split(X, [6500, 6600]):
+        index.add(part)
+    index = pickle.loads(pickle.dumps(index))
+    assert index._codes.coder.districts or shape == "copies"
+    check_promise(index, X, Q[:300])
+
+
+def test_districts_give_a_query_the_same_results_alone_and_in_a_long_batch(
+    kernel, cells_always, districts
+):
+    X, Q = rows_and_queries("sentinels", 5000, 0)
+    index = VectorIndex(64, random_state=0)
+    index.add(X)
+    Q = np.vstack([Q, X[:700], 3 * Q[:20]])
+    together = np.array(index.search(Q, recall=0.8, n_jobs=3))
+    for some in (slice(0, 1), slice(5, 7), slice(100, 261), slice(-30, None)):
+        assert_array_equal(index.search(Q[some], recall=0.8, n_jobs=1), together[:, some])
+
+
+@pytest.mark.parametrize(("n_dimensions", "n_copies"), [(2, 1), (10, 2)])
+def test_rows_get_second_cells_where_neighbours_are_scattered(n_dimensions, n_copies, monkeypatch):
+    monkeypatch.setattr(cell_learning, "_LEAST_SAVED_ROWS", 1000)
+    index = VectorIndex(16, random_state=0)
+    index.add(np.random.default_rng(0).normal(size=(50_000, n_dimensions)))
+    assert index._codes.coder.n_copies == n_copies
+
+
+def test_many_neighbours_thinned_rows_and_sparse_parts_keep_the_promise(cells_always):
+    random = np.random.default_rng(0)
+    X, Q = np.split(random.normal(size=(61_000, 14)), [60_000])
+    index = VectorIndex(64, random_state=0)
+    index.add(X)
+
+    def recalls(k):
+        limits = index.search(Q, k, recall=1)[0][:, -1:]
+        return (index.search(Q, k, recall=0.9)[0] <= limits).mean(axis=1)
+
+    outermost = np.argsort(np.linalg.norm(Q, axis=1))[-100:]
+    assert recalls(10)[outermost].mean() >= 0.9
+    assert recalls(400).mean() >= 0.9
+    index.remove(np.flatnonzero(random.random(len(X)) < 0.9))
+    assert recalls(10).mean() >= 0.9
+
+
 def test_the_index_chooses_its_code_length_unless_it_is_given():
     random = np.random.default_rng(0)
     plane = random.normal(size=(5000, 2)) @ random.normal(size=(2, 200))
@@ -141,8 +199,9 @@ def test_new_queries_among_rows_that_all_have_near_copies(cells_always):
 
 def test_a_cliff_between_two_rungs_is_not_taken_for_a_slope():
     misses = np.array([0.16, 0.13, 0.11, 0.08, 0.04, 0.03, 0])
-    cliff = calibration.Calibration(misses, np.full(7, 0.1), np.full(7, 0.1), np.inf)
-    assert cliff.effort(0.99)[:2] == pytest.approx(calibration.settings(calibration._RUNGS[6]))
+    settings, costs = np.arange(1.0, 9), np.full(7, 0.1)
+    cliff = calibration.Calibration(1000, np.inf, settings, settings, misses, costs, costs)
+    assert cliff.effort(0.99) == pytest.approx(cliff.nominal(calibration._RUNGS[6], 0.35))
 
 
 @settings(max_examples=5)
@@ -199,7 +258,7 @@ def test_the_codes_in_cells_estimate_distances(kernel, index):
 
 def test_no_result_depends_on_the_batch_or_the_threads(kernel, index):
     rows, queries = index._contents.searchable(), index._queries(Q)
-    effort = 3, 0.05, 2, np.inf
+    effort = index._codes.calibration.nominal(0.1, 2)
 
     def search(some, n_threads):
         return _core.nearest_in_cells(rows, some, index.metric, 7, effort, None, n_threads)[:2]
@@ -213,9 +272,10 @@ def test_hard_queries_that_outgrow_their_batch_get_the_same_results():
     index = VectorIndex(16, random_state=0)
     index.add(X[:, :8])
     rows, queries = index._contents.searchable(), np.tile(index._queries(Q[:, :8]), (20, 1))
+    effort = index._codes.calibration.nominal(0.1, 1e9)._replace(breadth=30, strange=-1)
 
     def search(some):  # Every cell is scanned, with a pool that has grown several times.
-        return _core.nearest_in_cells(rows, some, "euclidean", 3, (30, 0.01, 1e9, -1), None, 1)[1]
+        return _core.nearest_in_cells(rows, some, "euclidean", 3, effort, None, 1)[1]
 
     assert_array_equal(search(queries), np.tile(search(queries[:400]), (20, 1)))
 

@@ -5,6 +5,7 @@ When an unreleased version changes, delete its folder and run this again.
 """
 
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
@@ -12,6 +13,7 @@ import pandas as pd
 import hashldl
 from hashldl import codes
 from hashldl._saving import container
+from hashldl.index import k_means
 
 X = np.round(np.random.RandomState(0).standard_normal((60, 6)) * 64) / 64
 D = np.exp(X[:, :3]) / np.exp(X[:, :3]).sum(axis=1, keepdims=True)
@@ -22,7 +24,7 @@ TABLE = pd.DataFrame(
     {
         "size": np.where(np.arange(500) % 50, np.sin(np.arange(500)), np.nan),
         "town": [f"town {i % 3}" for i in range(500)],
-        "day": np.datetime64("2020-01-01") + np.arange(500),
+        "day": np.datetime64("2020-01-01") + np.arange(500).astype("m8[D]"),
         "note": [f"no {i % 7} or {i % 11} x" for i in range(500)],
     }
 )
@@ -93,6 +95,10 @@ def kinds():
     index.add(np.random.RandomState(1).randint(0, 4, (4100, 6)))
     index.add(X[:3])
     yield "VectorIndex-cells", index
+    index = hashldl.VectorIndex(16, random_state=0)
+    with patch.multiple(k_means, _ROWS_FOR_DISTRICTS=0, _CELLS_PER_DISTRICT=6, _HOME_DISTRICTS=2):
+        index.add(np.random.RandomState(1).randint(0, 6, (4100, 6)))
+    yield "VectorIndex-districts", index
 
 
 if __name__ == "__main__":

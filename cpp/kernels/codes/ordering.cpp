@@ -22,44 +22,54 @@ HASHLDL_INLINE size_t count_within(const uint32_t* values, size_t n, uint32_t bo
   return count;
 }
 
-HASHLDL_INLINE void copy_distances(const Hit* hits, size_t n, uint32_t* distances) {
-  for (size_t i = 0; i < kRun; ++i) distances[n / kRun * kRun + i] = UINT32_MAX;
-  for (size_t i = 0; i < n; ++i) distances[i] = hits[i].distance;
-}
-
-HASHLDL_INLINE size_t count_within(const Hit* hits, size_t n, uint32_t bound) {
-  uint32_t count = 0;
-  size_t i = 0;
+// Pads them to whole registers.
+HASHLDL_INLINE void copy_distances(const Hit* hits, size_t n, uint32_t padding, uint32_t* out) {
 #if defined(HASHLDL_IS_AVX512)
-  const __m512i bounds = _mm512_set1_epi32(int(bound));
-  for (; i + 8 <= n; i += 8)
-    count += count_bits(_mm512_mask_cmple_epu32_mask(0x5555, _mm512_loadu_si512(hits + i), bounds));
-  const __mmask16 rest = __mmask16(0x5555 & ((1u << 2 * (n - i)) - 1));
-  count += count_bits(
-      _mm512_mask_cmple_epu32_mask(rest, _mm512_maskz_loadu_epi32(rest, hits + i), bounds));
+  const __m512i evens =
+      _mm512_setr_epi32(0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30);
+  const __m512i paddings = _mm512_set1_epi32(int(padding));
+  for (size_t i = 0; i < n; i += kRun) {
+    const unsigned present = (1u << smaller(kRun, n - i)) - 1;
+    const __m512i first = _mm512_mask_loadu_epi64(paddings, __mmask8(present), hits + i);
+    const __m512i second = _mm512_mask_loadu_epi64(paddings, __mmask8(present >> 8), hits + i + 8);
+    _mm512_store_si512(out + i, _mm512_permutex2var_epi32(first, evens, second));
+  }
 #else
-  for (; i < n; ++i) count += hits[i].distance <= bound;
+  for (size_t i = 0; i < kRun; ++i) out[n / kRun * kRun + i] = padding;
+  for (size_t i = 0; i < n; ++i) out[i] = hits[i].distance;
 #endif
-  return count;
 }
 
 uint32_t find_bound(const Hit* hits, size_t n, size_t k, size_t slack) {
+  // Distances that lie side by side are counted twice as fast, and most lists fit.
+  constexpr size_t kMostCopied = 2048;
+  alignas(64) uint32_t distances[kMostCopied + kRun];
+  const size_t n_copied = smaller(n, kMostCopied), n_padded = (n_copied + kRun - 1) / kRun * kRun;
+  const uint32_t padding = hits[0].distance;
+  copy_distances(hits, n_copied, padding, distances);
+  const auto for_each = [&](const auto& take) {
+    for (size_t i = 0; i < n_padded; ++i) take(distances[i]);
+    for (size_t i = n_copied; i < n; ++i) take(hits[i].distance);
+  };
+
   uint32_t low = UINT32_MAX, high = 0;
-  for (size_t i = 0; i < n; ++i) {
-    low = smaller(low, hits[i].distance);
-    high = high < hits[i].distance ? hits[i].distance : high;
-  }
+  for_each([&](uint32_t distance) {
+    low = smaller(low, distance);
+    high = high < distance ? distance : high;
+  });
   // Too few are within less than `low`, and enough are within `high`.
   for (size_t count = n; count > k + slack && low < high;) {
     const uint32_t middle = low + (high - low) / 2;
-    const size_t within = count_within(hits, n, middle);
+    uint32_t within = count_within(distances, n_copied, middle);
+    within -= (padding <= middle) * (n_padded - n_copied);
+    for (size_t i = n_copied; i < n; ++i) within += hits[i].distance <= middle;
     const bool is_enough = within >= k;
     low = is_enough ? low : middle + 1;
     high = is_enough ? middle : high;
     count = is_enough ? within : count;
   }
   uint32_t gap = UINT32_MAX;  // Wraps around for the hits beyond.
-  for (size_t i = 0; i < n; ++i) gap = smaller(gap, high - hits[i].distance);
+  for_each([&](uint32_t distance) { gap = smaller(gap, high - distance); });
   return high - gap;
 }
 
@@ -87,7 +97,7 @@ bool sort_few(Hit* hits, size_t n) {
   alignas(64) uint32_t distances[kMostSorted + kRun];
   Hit sorted[kMostSorted + 1];
   uint16_t n_tied[kMostSorted + 1] = {};
-  copy_distances(hits, n, distances);
+  copy_distances(hits, n, UINT32_MAX, distances);
   for (size_t i = 0; i < n; ++i) {
     const Hit hit = hits[i];
     const size_t first = hit.distance ? count_within(distances, n, hit.distance - 1) : 0;

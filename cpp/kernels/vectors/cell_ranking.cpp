@@ -3,7 +3,7 @@
 #include <float.h>
 #include <math.h>
 
-#include "simd/floats.hpp"
+#include "kernels/vectors/reporting.hpp"
 
 namespace hashldl::HASHLDL_LEVEL {
 namespace {
@@ -110,90 +110,131 @@ HASHLDL_INLINE void add_products(Sums& sums, Sums columns, Sums vector) {
 }
 #endif
 
-// Its result for a column is square + (the column's square, if it counts) + unit * step * product.
-struct Rounded {
-  float square, unit;
-  int32_t start;  // Of a product's sum, which takes the columns' zero out again.
-};
+HASHLDL_INLINE float largest_size(const float* values, size_t width) {
+  Floats largest = Floats::Constant(1e-30f);
+  for (size_t j = 0; j < width; j += kFloats) largest = largest.max(Floats::Map(values + j).abs());
+  return largest.maxCoeff();
+}
 
-HASHLDL_INLINE Rounded round_vector(const float* vector, size_t width, bool by_product,
-                                    int8_t* out) {
-  Floats largest = Floats::Constant(1e-30f), squares = Floats::Zero();
-  for (size_t j = 0; j < width; j += kFloats) {
-    largest = largest.max(Floats::Map(vector + j).abs());
-    squares += Floats::Map(vector + j).square();
+RoundedColumn round_column(float* values, size_t width, uint8_t* column) {
+  const float step = largest_size(values, width) / kMostCentreSteps;
+  float square = 0;
+  for (size_t first = 0; first < width; first += kWidthPadding) {
+    uint8_t bytes[kWidthPadding];
+    int32_t total = 0;
+    for (size_t j = 0; j < kWidthPadding; ++j) {
+      const int32_t byte = int32_t(values[first + j] / step + (kByteZero + 0.5f));
+      const int32_t steps = byte - kByteZero;
+      bytes[j] = uint8_t(byte), total += steps * steps;
+      values[first + j] = float(steps) * step;
+    }
+    square += float(total);
+    for (size_t j = 0; j < kWidthPadding; j += 4)
+      std::memcpy(column + (first + j) * kBytePanelColumns, bytes + j, 4);
   }
-  const float step = largest.maxCoeff() / 127, per_step = 1 / step;
+  return {step, square};
+}
+
+RoundedVector round_vector(const float* vector, size_t width, bool by_product, int8_t* out) {
+  Floats squares = Floats::Zero();
+  for (size_t j = 0; j < width; j += kFloats) squares += Floats::Map(vector + j).square();
+  const float step = largest_size(vector, width) / 127, per_step = 1 / step;
   int32_t total = 0;
   for (size_t j = 0; j < width; ++j) {
     // Truncating a positive number rounds it down.
     const int32_t steps = int32_t(vector[j] * per_step + 128.5f) - 128;
     out[j] = int8_t(steps), total += steps;
   }
-  return {by_product ? 0 : squares.sum(), by_product ? step : -2 * step, -kByteZero * total};
+  return {out, by_product ? 0 : squares.sum(), by_product ? step : -2 * step, -kByteZero * total};
 }
 
-template <size_t N, size_t Registers>
-HASHLDL_INLINE void rounded_patch(const int8_t* vectors, size_t width, const Rounded* rounded,
-                                  const BytePanels& panels, size_t column, bool by_product,
-                                  float* out, size_t stride) {
-  const size_t place = column % kBytePanelColumns;
-  const uint8_t* panel = panels.values + (column - place) * width + 4 * place;
-  Sums sums[N][Registers];
+constexpr size_t kPanelRegisters = kBytePanelColumns / kFloats;
+constexpr size_t kMostMeetings = kPanelRegisters == 1 ? 8 : 4;
+constexpr size_t kMostPanels = kPanelRegisters == 1 ? 3 : 1;
+
+// Each sum waits on its last step, so a small patch keeps several sums for each column.
+template <size_t N, size_t Panels>
+HASHLDL_INLINE void meet_patch(const Meeting* meetings, const BytePanels& panels, size_t column,
+                               const uint8_t* ahead) {
+  constexpr size_t kWide = Panels * kPanelRegisters;
+  constexpr size_t kChains = N * kWide >= 8 ? 1 : N * kWide >= 3 ? 2 : 4;
+  const uint8_t* first_panel = panels.values + column * panels.width;
+  const size_t panel_bytes = panels.width * kBytePanelColumns;
+  const int8_t* vectors[N];
+  Sums sums[N][kChains][kWide];
   HASHLDL_UNROLL
-  for (size_t i = 0; i < N * Registers; ++i)
-    sums[i / Registers][i % Registers] = repeat(rounded[i / Registers].start);
-  for (size_t j = 0; j < width; j += 4, panel += 4 * kBytePanelColumns) {
-    Sums columns[Registers];
+  for (size_t i = 0; i < N; ++i) {
+    vectors[i] = meetings[i].vector->values;
     HASHLDL_UNROLL
-    for (size_t r = 0; r < Registers; ++r)
-      std::memcpy(&columns[r], panel + r * sizeof(Sums), sizeof(Sums));
+    for (size_t at = 0; at < kChains * kWide; ++at) sums[i][at / kWide][at % kWide] = repeat(0);
+  }
+  for (size_t first = 0; first < panels.width; first += 4 * kChains) {
     HASHLDL_UNROLL
-    for (size_t i = 0; i < N; ++i) {
-      int32_t four;
-      std::memcpy(&four, vectors + i * width + j, sizeof four);
-      const Sums vector = repeat(four);
+    for (size_t chain = 0; chain < kChains; ++chain) {
+      const size_t j = first + 4 * chain;
       HASHLDL_UNROLL
-      for (size_t r = 0; r < Registers; ++r) add_products(sums[i][r], columns[r], vector);
-    }
-  }
-  HASHLDL_UNROLL
-  for (size_t r = 0; r < Registers; ++r, column += kFloats) {
-    const Floats steps = Floats::Map(panels.steps + column);
-    const Floats squares =
-        by_product ? Floats::Zero() : Floats(Floats::Map(panels.squares + column));
-    HASHLDL_UNROLL
-    for (size_t i = 0; i < N; ++i) {
-      Ints products;
-      const Sums sum = sums[i][r];
-      std::memcpy(products.data(), &sum, sizeof sum);
-      Floats::Map(out + i * stride + column) =
-          (squares + rounded[i].square) + (products.cast<float>() * steps) * rounded[i].unit;
-    }
-  }
-}
-
-void compare_rounded(const Comparison& job, const BytePanels& columns, bool by_product,
-                     int8_t* room) {
-  constexpr size_t kAtOnce = 48, kVectors = kFloats == 16 ? 6 : 4, kWide = kFloats == 16 ? 4 : 2;
-  const BytePanels panels = columns;
-  const size_t width = job.width, stride = job.stride;
-  for (size_t first = 0; first < job.count; first += kAtOnce) {
-    const size_t count = smaller(kAtOnce, job.count - first);
-    Rounded rounded[kAtOnce] = {};
-    for (size_t i = 0; i < count; ++i) {
-      const float* vector = job.vectors + (first + i) * width;
-      rounded[i] = round_vector(vector, width, by_product, room + i * width);
-    }
-    float* out = job.out + first * stride;
-    for (size_t column = 0; count == 1 && column < panels.n_columns; column += 4 * kFloats)
-      rounded_patch<1, 4>(room, width, rounded, panels, column, by_product, out, stride);
-    for (size_t column = 0; count > 1 && column < panels.n_columns; column += kWide * kFloats) {
-      for (size_t i = 0; i < count; i += kVectors) {
-        rounded_patch<kVectors, kWide>(room + i * width, width, rounded + i, panels, column,
-                                       by_product, out + i * stride, stride);
+      for (size_t line = 0; line < Panels; ++line)
+        prefetch_close(ahead + (j / 4 * Panels + line) * 64);
+      Sums columns[kWide];
+      HASHLDL_UNROLL
+      for (size_t r = 0; r < kWide; ++r) {
+        const uint8_t* step =
+            first_panel + r / kPanelRegisters * panel_bytes + j * kBytePanelColumns;
+        std::memcpy(&columns[r], step + r % kPanelRegisters * sizeof(Sums), sizeof(Sums));
+      }
+      HASHLDL_UNROLL
+      for (size_t i = 0; i < N; ++i) {
+        int32_t four;
+        std::memcpy(&four, vectors[i] + j, sizeof four);
+        const Sums vector = repeat(four);
+        HASHLDL_UNROLL
+        for (size_t r = 0; r < kWide; ++r) add_products(sums[i][chain][r], columns[r], vector);
       }
     }
+  }
+  HASHLDL_UNROLL
+  for (size_t r = 0; r < kWide; ++r, column += kFloats) {
+    const Floats steps = Floats::Map(panels.steps + column);
+    const Floats offsets = Floats::Map(panels.offsets + column);
+    HASHLDL_UNROLL
+    for (size_t i = 0; i < N; ++i) {
+      const RoundedVector& vector = *meetings[i].vector;
+      Ints products = Ints::Constant(vector.start), part;
+      HASHLDL_UNROLL
+      for (size_t chain = 0; chain < kChains; ++chain) {
+        const Sums sum = sums[i][chain][r];
+        std::memcpy(part.data(), &sum, sizeof sum);
+        products += part;
+      }
+      Floats::Map(meetings[i].out + column) =
+          (offsets + vector.square) + (products.cast<float>() * steps) * vector.unit;
+    }
+  }
+}
+
+// Takes as many meetings as it can N at a time, and leaves the rest to smaller patches.
+template <size_t N, size_t Panels>
+void meet_panels(const Meeting* meetings, size_t count, const BytePanels& given, size_t column) {
+  const BytePanels panels = given;
+  const size_t end = column + Panels * kBytePanelColumns;
+  const uint8_t* ahead = end < panels.n_columns ? panels.values + end * panels.width : panels.next;
+  for (; count >= N; meetings += N, count -= N)
+    meet_patch<N, Panels>(meetings, panels, column, ahead);
+  if constexpr (N > 1) {
+    if (count) meet_panels<N / 2, Panels>(meetings, count, given, column);
+  }
+}
+
+void compare_rounded(const Meeting* meetings, size_t count, const BytePanels& panels) {
+  for (size_t column = 0; column < panels.n_columns;) {
+    const size_t n_left = (panels.n_columns - column) / kBytePanelColumns;
+    const size_t n_panels = smaller(n_left == 3 ? n_left : smaller(n_left, size_t{2}), kMostPanels);
+    if (n_panels == 1) meet_panels<kMostMeetings, 1>(meetings, count, panels, column);
+    if constexpr (kMostPanels == 3) {
+      if (n_panels == 2) meet_panels<kMostMeetings, 2>(meetings, count, panels, column);
+      if (n_panels == 3) meet_panels<kMostMeetings, 3>(meetings, count, panels, column);
+    }
+    column += n_panels * kBytePanelColumns;
   }
 }
 
@@ -204,49 +245,53 @@ HASHLDL_INLINE Floats minima(const float* values, size_t first, size_t n, size_t
   return least;
 }
 
-// Bit i is set where values[i] is at most the limit, for a panel of values.
-HASHLDL_INLINE uint64_t within(const float* values, float limit) {
-  uint64_t beyond = 0;
-  HASHLDL_UNROLL
-  for (size_t i = 0; i < kBytePanelColumns; i += kFloats) {
-    const Floats excess = Floats::Map(values + i) - limit;
-    beyond |= uint64_t{positive_bits(excess.data())} << i;
-  }
-  return ~beyond;
+// Bit i is set where values[i] is at most the limit, for 16 values.
+HASHLDL_INLINE uint16_t within(const float* values, float limit) {
+  return ~positive_among([&](size_t i) -> Floats { return Floats::Map(values + i) - limit; });
 }
 
 uint32_t least(const float* values, size_t n) {
   const float limit = minima(values, 0, n, kFloats).minCoeff();
-  for (size_t first = 0;; first += kBytePanelColumns) {
-    if (const uint64_t bits = within(values + first, limit)) return first + lowest_bit(bits);
+  for (size_t first = 0;; first += 16) {
+    if (const uint16_t bits = within(values + first, limit)) return first + lowest_bit(bits);
   }
+}
+
+// Most runs of 16 values have none within the limit, and which do cannot be foreseen.
+HASHLDL_INLINE Hit* list_within(const float* values, size_t n, float limit, Hit* next) {
+  for (size_t first = 0; first < n; first += 64 * 16) {
+    uint16_t marks[64];
+    uint64_t marked = 0;
+    for (size_t i = 0, end = smaller(size_t{64}, (n - first) / 16); i < end; ++i) {
+      marks[i] = within(values + first + 16 * i, limit);
+      marked |= uint64_t{marks[i] != 0} << i;
+    }
+    for (; marked; marked &= marked - 1) {
+      const size_t i = lowest_bit(marked), at = first + 16 * i;
+      next = report(values + at, marks[i], uint32_t(at), next);
+    }
+  }
+  return next;
 }
 
 // The mean of the minima of g groups admits about 0.7 g values.
 size_t lowest(const float* values, size_t n, size_t count, Hit* hits) {
-  for (size_t n_groups = ceil_div(2 * count, 16) * 16;; n_groups *= 2) {
+  for (size_t n_groups = round_up(2 * count, 16);; n_groups *= 2) {
     float limit = FLT_MAX;
-    if (4 * n_groups <= n) {
+    if (2 * n_groups <= n) {
       Floats total = Floats::Zero();
       for (size_t i = 0; i < n_groups; i += kFloats) total += minima(values, i, n, n_groups);
       limit = smaller(total.sum() / float(n_groups), limit);
     }
-    size_t found = 0;
-    for (size_t first = 0; first < n; first += kBytePanelColumns) {
-      for (uint64_t bits = within(values + first, limit); bits; bits &= bits - 1) {
-        const uint32_t at = uint32_t(first + lowest_bit(bits));
-        uint32_t value;
-        std::memcpy(&value, values + at, sizeof value);
-        hits[found++] = {ordered_bits(value), at};
-      }
-    }
+    const size_t found = list_within(values, n, limit, hits) - hits;
     if (found >= count || limit == FLT_MAX) return found;
   }
 }
 
 }  // namespace
 
-const RankingKernels ranking_kernels{
-    to_frame, squared_distance, compare<false>, compare<true>, compare_rounded, least, lowest};
+const RankingKernels ranking_kernels{to_frame,     squared_distance, compare<false>,  compare<true>,
+                                     round_column, round_vector,     compare_rounded, least,
+                                     lowest};
 
 }  // namespace hashldl::HASHLDL_LEVEL

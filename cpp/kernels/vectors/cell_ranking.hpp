@@ -20,15 +20,30 @@ struct FloatPanels {
   size_t n_features, n_columns;
 };
 
-// Columns of bytes are stored in wider panels, four features at a time. A byte is kByteZero plus
-// a number of steps, and has seven bits so that no instruction set's partial sums overflow.
-inline constexpr size_t kBytePanelColumns = 64;
+// Columns of bytes are stored in panels too, four features at a time. A byte is kByteZero plus a
+// number of steps, and has seven bits so that no instruction set's partial sums overflow.
+inline constexpr size_t kBytePanelColumns = 16;
 inline constexpr int kByteZero = 64, kMostCentreSteps = 63;
 struct BytePanels {
   const uint8_t* values;
-  size_t n_columns;
+  size_t n_columns, width;
   const float* steps;
-  const float* squares;  // Of each column's length.
+  const float* offsets;
+  const uint8_t* next;  // The values that will be read after these.
+};
+struct RoundedColumn {
+  float step, square;  // The square of its length, in steps.
+};
+
+// Its result for a column is square + the column's offset + unit * step * their bytes' product.
+struct RoundedVector {
+  const int8_t* values;
+  float square, unit;
+  int32_t start;  // Of a product's sum, which takes the columns' zero out again.
+};
+struct Meeting {
+  const RoundedVector* vector;
+  float* out;
 };
 
 // Vectors in the frame, `width` apart. Their results go `stride` apart, for whole panels.
@@ -48,13 +63,17 @@ struct RankingKernels {
 
   void (*products)(const Comparison&, const FloatPanels&);
   void (*squared_distances)(const Comparison&, const FloatPanels&);
-  // Squared distances or products, with the vectors rounded to bytes. `room` takes those.
-  void (*compare_rounded)(const Comparison&, const BytePanels&, bool by_product, int8_t* room);
 
-  // These take a multiple of kBytePanelColumns values, padded with infinity.
+  // Writes a column's bytes at its place in a panel, and rounds its values to match.
+  RoundedColumn (*round_column)(float* values, size_t width, uint8_t* column);
+  // For products, or for squared distances if the columns' offsets are their squares.
+  RoundedVector (*round_vector)(const float* values, size_t width, bool by_product, int8_t* bytes);
+  void (*compare_rounded)(const Meeting*, size_t count, const BytePanels&);
+
+  // These take a multiple of 16 values, padded with infinity.
   uint32_t (*least)(const float* values, size_t n);
   // Lists, in no order, all the values up to some limit that at least `count` meet, and returns
-  // how many those are. `hits` needs room for all.
+  // how many those are. `hits` needs room for all, and 16 more.
   size_t (*lowest)(const float* values, size_t n, size_t count, Hit* hits);
 };
 HASHLDL_KERNEL_TABLE(RankingKernels, ranking_kernels)

@@ -382,12 +382,24 @@ LEARNED_CELLS = Record(
         **centring("features"),
         centres=singles("cells", "features"),
         stretches=singles("near"),
+        districts=Maybe(
+            Record(
+                "index.clustering.Districts",
+                centres=singles("districts", "features"),
+                stretches=singles("near_districts"),
+                sizes=Numbers("uint32", "districts", "2"),
+                n_homes=Scalar(int, within=(2, _core.MAX_ROWS)),
+            )
+        ),
         components=singles("bits", "features"),
         by_product=BOOLEAN,
         n_copies=Scalar(int, within=(1, 2)),
     ),
     calibration=Record(
         "index.calibration.Calibration",
+        n_rows=Scalar(int, within=(1, _core.MAX_ROWS)),
+        margins=Numbers("float64", "8", within=(0, 1e6)),
+        usual_cells=Numbers("float64", "8", within=(1, _core.MAX_ROWS)),
         misses=RUNGS,
         costs=RUNGS,
         high_costs=RUNGS,

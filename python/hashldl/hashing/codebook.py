@@ -27,15 +27,12 @@ def signs_of(codes: Codes, n_bits: int) -> Array:
 
 def least_squares(codes: Codes, n_bits: int, Z: Array, n_threads: int) -> Array:
     """Return the weights that best give the rows Z as ``[signs, 1] @ weights``."""
-    import scipy.linalg  # Searching needs this module, but not SciPy.
-
     rows = np.hstack([Z, signs_of(codes, n_bits)])
     expander = _core.Expander(np.zeros(rows.shape[1]), np.ones(rows.shape[1]), np.empty(0))
     totals = np.append(rows.sum(axis=0, dtype=np.float64), len(rows))
     set_sums = expander.sum_set_rows(rows, None, codes, n_bits, n_threads)
     cross, gram = np.hsplit(np.vstack([2 * set_sums - totals, totals]), [Z.shape[1]])
-    factor = scipy.linalg.cho_factor(gram + _RIDGE * np.eye(n_bits + 1), check_finite=False)
-    return scipy.linalg.cho_solve(factor, cross, check_finite=False).astype(np.float32)
+    return np.linalg.solve(gram + _RIDGE * np.eye(n_bits + 1), cross).astype(np.float32)
 
 
 class Codebook(Storable):

@@ -23,7 +23,7 @@ GroupMethod = Literal["leader", "components", "butina"]
 _MAX_REMOVED_SHARE, _FEW_REMOVED = 1 / 16, 32
 _MERGED_BYTES = 1 << 20
 
-_indexes: "weakref.WeakSet[Index]" = weakref.WeakSet()
+_indexes: weakref.WeakSet[Index] = weakref.WeakSet()
 
 
 def _renew_locks() -> None:

@@ -6,7 +6,9 @@ import numpy as np
 
 from hashldl import _core
 from hashldl._base.types import Array
+from hashldl._linalg.centring import Centring
 from hashldl._saving.storage import Storable
+from hashldl.index.clustering import Clustering, Districts
 
 
 class CellCoder(Storable):
@@ -18,16 +20,23 @@ class CellCoder(Storable):
         scale: Array,
         centres: Array,
         stretches: Array,
+        districts: Districts | None,
         components: Array,
         by_product: bool,
         n_copies: int,
     ) -> None:
         self.mean, self.scale, self.centres, self.stretches = mean, scale, centres, stretches
-        self.components, self.by_product, self.n_copies = components, by_product, n_copies
+        self.districts, self.components = districts, components
+        self.by_product, self.n_copies = by_product, n_copies
+
+    @cached_property
+    def clustering(self) -> Clustering:
+        frame = Centring(self.mean, self.scale)
+        return Clustering(frame, self.centres, self.stretches, self.districts)
 
     @cached_property
     def model(self) -> _core.CellModel:
-        centres = _core.Centres(self.mean, float(self.scale[0]), self.centres, self.stretches)
+        centres = self.clustering.native
         return _core.CellModel(centres, self.components, self.by_product, self.n_copies)
 
     @cached_property

@@ -2,68 +2,39 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from hashldl import _core
-from hashldl._base.threads import one_blas_thread
 from hashldl._base.types import Array
-from hashldl._linalg.centring import Centring
-from hashldl._rows.nearest import equal_rows, lengths_of
-from hashldl.hashing.codebook import least_squares
+from hashldl._rows.nearest import equal_rows
 from hashldl.index.blurring import blurred
-from hashldl.index.calibration import Calibration, Trial
+from hashldl.index.calibration import Calibration
 from hashldl.index.cell_coder import CellCoder
-from hashldl.index.clustering import TRAINING_ROWS_PER_CELL, Clustering, count_cells
+from hashldl.index.clustering import Clustering
+from hashldl.index.components import in_even_runs
+from hashldl.index.k_means import Plan, learn_centres
+from hashldl.index.trial import Trial
 from hashldl.index.vector_input import coded_rows
 
-if TYPE_CHECKING:
-    from hashldl.hashing.base import Hasher
-
 _CODED_ROWS, _TRIAL_QUERIES = 16_384, 600
-# Longer codes leave fewer rows to measure, but take longer to scan and far longer to make.
-_LEFT_VARIANCE, _ROWS_FOR_AXES = 0.08, 2048
-_BITS, _BITS_FOR_MANY, _MANY_ROWS = (64, 256), (64, 384), 200_000
+_FAMILIAR = 0.995  # The share of the rows whose distance from their centres is not strange.
 # Second cells double the codes' memory and the time to make them. They must save this share of the
 # rows that a query scans to reach `_REACHED` of its neighbours, and this many rows.
 _REACHED, _LEAST_SAVED_SHARE, _LEAST_SAVED_ROWS = 0.98, 0.3, 10_000
-
-
-def _count_bits(directions: Array, n_rows: int) -> int:
-    """Return the length at which ideal codes would leave a set share of these rows' variance.
-
-    Each principal axis takes bits until its error is down to one level that all share.
-    """
-    few = directions[:_ROWS_FOR_AXES]
-    products = few.T @ few if few.shape[1] < len(few) else few @ few.T
-    variances = np.linalg.eigvalsh(products).clip(1e-30)
-    levels = variances.sum() * np.geomspace(_LEFT_VARIANCE / len(variances), 1, 200)[:, None]
-    is_enough = np.minimum(variances, levels).sum(axis=1) <= _LEFT_VARIANCE * variances.sum()
-    level = levels[max(0, is_enough.sum() - 1)]
-    n_bits = np.log2(variances / level).clip(0).sum() / 2
-    return int(
-        np.clip(32 * np.ceil(n_bits / 32), *(_BITS if n_rows < _MANY_ROWS else _BITS_FOR_MANY))
-    )
-
-
-def _in_even_runs(components: Array) -> Array:
-    """The heaviest run of bits sets the tables' rounding, so heavy bits are dealt out evenly."""
-    by_weight = np.argsort(-lengths_of(components), kind="stable")
-    n_runs = -(-len(components) // _core.PAIR_BITS)
-    order = np.concatenate([by_weight[run::n_runs] for run in range(n_runs)])
-    return components[order].astype(np.float32)
+_ROWS_PER_VISIT = 200  # Turning to a cell takes as long as scanning these.
 
 
 @dataclass(frozen=True)
 class Learning:
     """What an index needs in order to learn.
 
-    `hasher` is fitted, or a function that fits one to some rows, given a length that suits them.
+    `components` takes some rows' offsets from their centres, at length 1, then the rows
+    themselves, and the number of all the rows.
     """
 
     metric: str
-    hasher: "Hasher | Callable[[Array, int], Hasher]"
+    components: Callable[[Array, Array, int], Array]
     random: np.random.Generator
     n_threads: int
 
@@ -78,22 +49,17 @@ class Learning:
     def _trial(self, contents: _core.Contents, clustering: Clustering) -> Trial:
         X, rows = self._distinct_sample(contents, 3 * _TRIAL_QUERIES)
         count = min(_TRIAL_QUERIES, contents.n_present // 8 + 1)
-        gaps = clustering.nearest_cells(X, 1, self.metric == "inner_product", self.n_threads)[0]
-        strange = float(np.quantile(gaps, 0.995))
-        chosen = np.argsort(-gaps[:count, 0], kind="stable")
-        return Trial(contents, rows[chosen], X[chosen], self.metric, strange, self.n_threads)
-
-    def _components(self, X: Array, clustering: Clustering, n_rows: int) -> Array:
-        directions = blurred(clustering.directions(X, self.n_threads))
-        if callable(self.hasher):
-            hasher, coded = self.hasher(directions, _count_bits(directions, n_rows)), directions
+        if self.metric == "inner_product":
+            gaps = clustering.nearest_cells(X, 1, True, self.n_threads)[0][:, 0]
+            strange = float(np.quantile(gaps, _FAMILIAR))
         else:
-            hasher, coded = self.hasher, X
-        if coded is directions and hasattr(hasher, "codebook_"):
-            return hasher.codebook_.components / hasher.codebook_.scale
-        codes = hasher.encode_checked(coded, self.n_threads)
-        with one_blas_thread():
-            return least_squares(codes, hasher.n_bits, directions, self.n_threads)[:-1]
+            gaps = clustering.place(X, 1, self.n_threads)[1]
+            # A margin grows with the distance of a query's neighbours, and so covers more.
+            usual, far = np.quantile(gaps.astype(float), [0.5, _FAMILIAR])
+            strange = float(far + (far - usual) / 4)
+        chosen = np.argsort(-gaps[:count], kind="stable")
+        queries = rows[chosen], X[chosen]
+        return Trial(contents, *queries, clustering, self.metric, strange, self.n_threads)
 
     def _count_copies(
         self, contents: _core.Contents, X: Array, clustering: Clustering, trial: Trial
@@ -102,17 +68,13 @@ class Learning:
         n_cells, n_rows = len(clustering.centres), contents.n_present
         if n_cells < 2 or n_rows < 4 * _LEAST_SAVED_ROWS:
             return 1
-        by_product = self.metric == "inner_product"
-        order = clustering.nearest_cells(trial.queries, n_cells, by_product, self.n_threads)[1]
-        neighbours = coded_rows(contents, trial.neighbours.ravel(), self.metric)
-        cells = clustering.place(neighbours, 2, self.n_threads)[0].reshape(len(order), -1, 2)
-        ranks = np.take_along_axis(order.argsort(axis=1)[:, :, None], cells, axis=1)
         usual_cells = clustering.place(X, 2, self.n_threads)[0]
 
         def rows_scanned(n_copies: int) -> float:
             sizes = np.bincount(usual_cells[:, :n_copies].ravel(), minlength=n_cells)
-            count = int(np.quantile(ranks[..., :n_copies].min(axis=2), _REACHED)) + 1
-            return sizes[order[:, :count]].sum(axis=1).mean() * n_rows / len(X)
+            count = int(np.quantile(trial.ranks[..., :n_copies].min(axis=2), _REACHED)) + 1
+            scanned = sizes[trial.order[:, :count]].sum(axis=1).mean() * n_rows / len(X)
+            return scanned + _ROWS_PER_VISIT * count
 
         one, two = rows_scanned(1), rows_scanned(2)
         return 2 if one - two > max(_LEAST_SAVED_SHARE * one, _LEAST_SAVED_ROWS) else 1
@@ -120,26 +82,33 @@ class Learning:
     def learn(self, contents: _core.Contents) -> tuple[_core.Contents, CellCoder, Calibration]:
         """Return the rows in new cells."""
         contents = contents.vectors_only()
-        n_cells = count_cells(contents.n_present)
-        X = self._distinct_sample(contents, max(_CODED_ROWS, TRAINING_ROWS_PER_CELL * n_cells))[0]
-        clustering = Clustering.fitted(X, n_cells, self.n_threads)
+        plan = Plan.for_rows(
+            contents.n_present, contents.n_features, self.metric == "inner_product"
+        )
+        X = self._distinct_sample(contents, max(_CODED_ROWS, plan.n_training_rows))[0]
+        clustering = learn_centres(X, plan, self.n_threads)
         X = X[-_CODED_ROWS:].copy()
         trial = self._trial(contents, clustering)
+        directions = blurred(clustering.directions(X, self.n_threads))
         coder = CellCoder(
             *clustering.frame,
             clustering.centres,
             clustering.stretches,
-            _in_even_runs(self._components(X, clustering, contents.n_present)),
+            clustering.districts,
+            in_even_runs(self.components(directions, X, contents.n_present)),
             by_product=self.metric == "inner_product",
             n_copies=self._count_copies(contents, X, clustering, trial),
         )
         contents = self.coded(contents, coder)
-        return contents, coder, Calibration.measured(trial, contents.cells)
+        return (
+            contents,
+            coder,
+            Calibration.measured(trial, contents.cells, coder.n_copies, coder.by_product),
+        )
 
     def coded(self, contents: _core.Contents, coder: CellCoder) -> _core.Contents:
         return coder.coded(contents, self.metric, self.n_threads)
 
     def calibrate(self, contents: _core.Contents, coder: CellCoder) -> Calibration:
-        frame = Centring(coder.mean, coder.scale)
-        trial = self._trial(contents, Clustering(frame, coder.centres, coder.stretches))
-        return Calibration.measured(trial, contents.cells)
+        trial = self._trial(contents, coder.clustering)
+        return Calibration.measured(trial, contents.cells, coder.n_copies, coder.by_product)

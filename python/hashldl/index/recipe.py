@@ -1,7 +1,7 @@
 """How a vector index makes its codes: one code a row for a scan, or codes in cells.
 
-Hashers need scikit-learn, which takes longer to import than most searches do to run. So a loaded
-index's hasher stays `Unbuilt`, and imports wait, until something must be learned or encoded.
+Hashers need scikit-learn, which takes longer to import than most searches do to run. So the
+default hasher and a loaded one stay `Unbuilt`, and imports wait, until their methods are needed.
 """
 
 import warnings
@@ -13,12 +13,16 @@ import numpy as np
 
 from hashldl._base.matrices import row_slices
 from hashldl._base.seeds import generator
-from hashldl._base.threads import thread_count
+from hashldl._base.threads import one_blas_thread, thread_count
 from hashldl._base.types import Array, Codes, Seed
-from hashldl._saving.kinds import built
+from hashldl._rows.training_set import TrainingSet
+from hashldl._saving.kinds import Unbuilt, built
 from hashldl.codes import n_words
+from hashldl.hashing.codebook import least_squares
+from hashldl.hashing.codebook_learning import USUAL_ROUNDS, USUAL_SAMPLES, learn_codebook
 from hashldl.index.blurring import blurred
 from hashldl.index.cell_learning import Learning
+from hashldl.index.components import count_bits
 from hashldl.index.scoring import Scorer
 from hashldl.index.vector_input import as_coded
 
@@ -28,6 +32,13 @@ if TYPE_CHECKING:
 _TRAINING_ROWS, _TUNING_ROWS = 32_768, 16_384
 _ROUNDS_FOR_CELLS = 8  # Of AdditiveHash's training. Measuring a few more rows makes up the rest.
 _MAX_MISFIT_SHARE = 0.2
+
+
+def default_hasher(n_bits: int) -> Any:
+    settings = {"n_bits": n_bits, "max_iter": USUAL_ROUNDS, "max_samples": USUAL_SAMPLES}
+    return Unbuilt(
+        "AdditiveHash", settings | {"random_state": None, "n_jobs": None, "verbose": False}, {}
+    )
 
 
 def _clone(hasher: "Hasher") -> "Hasher":
@@ -59,8 +70,18 @@ class Recipe:
     random_state: Seed
 
     @property
+    def _is_additive(self) -> bool:
+        return getattr(self.hasher, "class_name", type(self.hasher).__name__) == "AdditiveHash"
+
+    @property
+    def _is_fitted(self) -> bool:
+        return hasattr(self.hasher, "n_features_in_")
+
+    @property
     def needs_labels(self) -> bool:
-        return self.refits and bool(built(self.hasher).__sklearn_tags__().target_tags.required)
+        if not self.refits or self._is_additive:
+            return False
+        return bool(built(self.hasher).__sklearn_tags__().target_tags.required)
 
     def check_width(self, n_features: int) -> None:
         if not self.refits and (width := self.hasher.n_features_in_) != n_features:
@@ -68,7 +89,7 @@ class Recipe:
 
     def unfitted(self) -> Self:
         """Drop what the hasher has learned, if it can be learned again."""
-        is_spare = self.refits and not self.needs_labels
+        is_spare = self._is_fitted and self.refits and not self.needs_labels
         return replace(self, hasher=_clone(self.hasher)) if is_spare else self
 
     def fit_scorer(self, X: Array, y: Any, n_jobs: int | None) -> tuple[Self, Scorer]:
@@ -97,21 +118,30 @@ class Recipe:
             )
         return records
 
-    def _fit_for_cells(
-        self, random: np.random.Generator, n_jobs: int | None, X: Array, n_bits: int
-    ) -> "Hasher":
-        from hashldl.hashing.additive import AdditiveHash
-
-        hasher = built(self.hasher)
-        if type(hasher) is AdditiveHash and hasher.max_iter == AdditiveHash.max_iter:
-            hasher = _clone(hasher).set_params(max_iter=_ROUNDS_FOR_CELLS)
-        if self.chooses_bits:
-            hasher = _clone(hasher).set_params(n_bits=n_bits)
-        return _fitted_copy(hasher, random, n_jobs, X)
+    def _components(
+        self,
+        random: np.random.Generator,
+        n_jobs: int | None,
+        directions: Array,
+        X: Array,
+        n_rows: int,
+    ) -> Array:
+        hasher: Any = self.hasher
+        coded, n_threads = X, thread_count(n_jobs)
+        if self.refits and self._is_additive:
+            n_bits = count_bits(directions, n_rows) if self.chooses_bits else hasher.n_bits
+            n_rounds = _ROUNDS_FOR_CELLS if hasher.max_iter == USUAL_ROUNDS else hasher.max_iter
+            random = random if hasher.random_state is None else generator(hasher.random_state)
+            sample = TrainingSet(directions).sample(hasher.max_samples, random).features
+            codebook = learn_codebook(sample, n_bits, n_rounds, random, n_threads, hasher.verbose)
+            return codebook.components / codebook.scale
+        if self.refits and not (self._is_fitted and self.needs_labels):
+            hasher, coded = _fitted_copy(hasher, random, n_jobs, directions), directions
+        codes = built(hasher).encode_checked(coded, n_threads)
+        with one_blas_thread():
+            return least_squares(codes, hasher.n_bits, directions, n_threads)[:-1]
 
     def learning(self, n_jobs: int | None) -> Learning:
-        random, is_fitted = generator(self.random_state), hasattr(self.hasher, "n_features_in_")
-        if is_fitted and (not self.refits or self.needs_labels):
-            return Learning(self.metric, built(self.hasher), random, thread_count(n_jobs))
-        fit = partial(self._fit_for_cells, random, n_jobs)
-        return Learning(self.metric, fit, random, thread_count(n_jobs))
+        random = generator(self.random_state)
+        components = partial(self._components, random, n_jobs)
+        return Learning(self.metric, components, random, thread_count(n_jobs))

@@ -28,7 +28,7 @@ from hashldl.index.base import (
 from hashldl.index.growth import ROWS_FOR_CELLS, LearnedCells
 from hashldl.index.ids import added_ids, check_ids, from_saved_ids, saved_ids, with_ids
 from hashldl.index.listing import Nearest, Searches
-from hashldl.index.recipe import Recipe
+from hashldl.index.recipe import Recipe, default_hasher
 from hashldl.index.scoring import Scorer
 from hashldl.index.vector_input import (
     as_coded,
@@ -55,12 +55,11 @@ _QUERIES_PER_LEARNING, _QUERIES_PER_CALL = 20_000, 25
 
 
 def _check_hasher(hasher: Any, n_bits: int | None) -> "Hasher":
-    if not isinstance(hasher, Unbuilt):  # A saved index's, which spares a search these imports.
-        from hashldl.hashing.additive import AdditiveHash
+    if hasher is None:
+        return default_hasher(_DEFAULT_BITS if n_bits is None else n_bits)
+    if not isinstance(hasher, Unbuilt):  # A saved index's, which spares a search this import.
         from hashldl.hashing.base import Hasher
 
-        if hasher is None:
-            return AdditiveHash(_DEFAULT_BITS if n_bits is None else n_bits)
         if not isinstance(hasher, Hasher):
             raise TypeError(f"hasher must be a hashldl hasher, such as ITQ(), not {hasher!r}")
     if n_bits not in (None, hasher.n_bits):
