@@ -114,7 +114,7 @@ def headline():
         }
 
     goals = (10, 6, 4, 3, 3), (5, 4, 3, 3, 3), (5, 4, 2, 1.5, 1.5)
-    columns = list(map(column, LENGTHS, *goals))
+    columns = list(map(column, LENGTHS, *goals, strict=True))
     harness.print_table(
         f"A million codes, 256 queries, against Faiss {faiss.__version__} "
         f"({faiss.SIMDConfig.get_level_name()}), at one thread / two",

@@ -192,7 +192,7 @@ def mixed_table(n_rows):
         X[f"of {n_levels}"] = pd.Categorical.from_codes(levels, [f"v{i}" for i in range(n_levels)])
         logits += 0.3 * random.standard_normal((n_levels, 4))[levels]
     X["first"], X["second"] = Z[:, 5] > Z[:, 6], random.random(n_rows) < 0.1
-    X["day"] = np.datetime64("2020-01-01") + random.integers(1500, size=n_rows)
+    X["day"] = np.datetime64("2020-01-01") + random.integers(1500, size=n_rows).astype("m8[D]")
     return X, random.multinomial(10, softmax(logits, axis=1))
 
 

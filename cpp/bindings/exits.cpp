@@ -8,42 +8,25 @@
 namespace hashldl {
 namespace {
 
-// Before Python 3.14, a thread that asks for the GIL while the interpreter exits is unwound, which
-// aborts the process if a destructor asked. Such a thread waits for the end instead.
-template <class Acquire>
-void acquire_or_wait_for_exit(const Acquire& acquire) {
-  try {
-    acquire();
-  } catch (...) {
-    for (;;) std::this_thread::sleep_for(std::chrono::hours(1));
-  }
-}
-
 std::atomic<bool> is_blas_busy{false};
 
 }  // namespace
 
-ReleasedGil::~ReleasedGil() {
-  acquire_or_wait_for_exit([&] { PyEval_RestoreThread(state_); });
-}
+ReleasedGil::~ReleasedGil() { PyEval_RestoreThread(state_); }
 
 void ReleasedGil::check_signals() const {
-  acquire_or_wait_for_exit([&] { PyEval_RestoreThread(state_); });
+  PyEval_RestoreThread(state_);
   std::optional<py::error_already_set> error;
-  acquire_or_wait_for_exit([&] {
-    if (PyErr_CheckSignals() != 0) error.emplace();
-  });
+  if (PyErr_CheckSignals() != 0) error.emplace();
   PyEval_SaveThread();
   if (error) throw *error;
 }
 
 void release_reference(PyObject* object) {
   if (!Py_IsInitialized()) return;
-  acquire_or_wait_for_exit([&] {
-    const PyGILState_STATE before = PyGILState_Ensure();
-    Py_DECREF(object);
-    PyGILState_Release(before);
-  });
+  const PyGILState_STATE before = PyGILState_Ensure();
+  Py_DECREF(object);
+  PyGILState_Release(before);
 }
 
 void bind_exits(py::module_& module) {

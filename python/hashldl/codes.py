@@ -8,7 +8,7 @@ import binascii
 import operator
 import re
 from collections.abc import Iterable, Sequence
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal
 
 import numpy as np
 
@@ -19,7 +19,7 @@ from hashldl._base.validation import RowError, check_choice, check_finite, check
 
 __all__ = ["from_bytes", "from_hex", "from_integers", "pack", "to_bytes", "to_hex", "unpack"]
 
-ByteFormat: TypeAlias = Literal["faiss", "packbits", "ubinary", "binary"]
+type ByteFormat = Literal["faiss", "packbits", "ubinary", "binary"]
 _WORD, _BYTE = np.dtype(np.uint64), np.dtype(np.uint8)
 # Each format's type, whether its first bit is the highest of a byte, and whether it is less 128.
 _FORMATS = {

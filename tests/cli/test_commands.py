@@ -4,7 +4,6 @@ import json
 import subprocess
 import sys
 
-import h5py
 import numpy as np
 import pandas as pd
 import pyarrow.csv
@@ -242,6 +241,7 @@ def test_an_index_of_vectors_matches_python_and_carries_ids(run, refused):
 
 
 def test_an_ann_benchmarks_file_gives_items_queries_and_metric(run):
+    h5py = pytest.importorskip("h5py")
     with h5py.File("set.hdf5", "w") as file:
         file.update(train=X, test=3 * X[[7, 9]], neighbors=[[7], [9]])
         file.attrs["distance"] = "angular"

@@ -2,7 +2,6 @@
 
 import json
 
-import h5py
 import numpy as np
 import pandas as pd
 import pytest
@@ -120,6 +119,7 @@ def test_hashes_that_became_floats_are_refused(run):
     ],
 )
 def test_an_hdf5_file_gives_its_metric(run, distance, rows, metric):
+    h5py = pytest.importorskip("h5py")
     with h5py.File("a.hdf5", "w") as file:
         file.update(train=rows, test=rows[[7]])
         file.attrs["distance"] = distance

@@ -4,7 +4,6 @@ import sys
 import tracemalloc
 import zipfile
 
-import h5py
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -34,6 +33,7 @@ def is_mapped(array):
 
 
 def save_matlab_73(path, **variables):
+    h5py = pytest.importorskip("h5py")
     with h5py.File(path, "w", userblock_size=512) as file:
         for name, value in variables.items():
             if scipy.sparse.issparse(value):
@@ -49,6 +49,7 @@ def save_matlab_73(path, **variables):
 
 
 def save_hdf5(path, **variables):
+    h5py = pytest.importorskip("h5py")
     with h5py.File(path, "w") as file:
         file.update(variables)
 
@@ -231,6 +232,7 @@ def test_pickles_in_numpy_files_never_run(tmp_path):
 
 
 def test_hdf5_never_reads_another_file(tmp_path):
+    h5py = pytest.importorskip("h5py")
     X.tofile(tmp_path / "other.bin")
     save_hdf5(tmp_path / "other.h5", features=X)
     with h5py.File(tmp_path / "a.h5", "w") as file:
@@ -251,6 +253,7 @@ def test_sparse_npz_and_its_indices(tmp_path):
 
 
 def test_declared_sizes_are_refused_before_any_allocation(tmp_path):
+    h5py = pytest.importorskip("h5py")
     header = io.BytesIO()
     description = {"descr": "<f8", "fortran_order": False, "shape": (2**27, 4)}
     np.lib.format.write_array_header_1_0(header, description)
@@ -289,6 +292,7 @@ def test_files_from_matlab_itself(public_data, name):
 
 
 def test_other_public_samples(public_data):
+    h5py = pytest.importorskip("h5py")
     several = public_data("formats/testmulti_7.4_GLNX86.mat")
     with pytest.raises(ValueError, match=r"a \(3 x 5 numbers\), theta"):
         datasets.load_vectors(several)

@@ -5,7 +5,6 @@ import struct
 import uuid
 import zlib
 
-import h5py
 import numpy as np
 import openpyxl
 import pandas as pd
@@ -236,6 +235,8 @@ def test_arrows_types_beside_columns_that_are_not_used(tmp_path, vectors, id_typ
 
 
 def save_matlab_73(path, **variables):
+    h5py = pytest.importorskip("h5py")
+
     def characters(group, name, text):
         units = np.frombuffer(text.encode("utf-16-le"), "<u2")[:, None]
         node = group.create_dataset(name, data=units)

@@ -19,7 +19,7 @@ TABLE = pd.DataFrame(
     {
         "region": random.choice(["north", "coast", "hills"], N_ROWS),
         "income": np.where(np.arange(N_ROWS) > 580, np.nan, random.normal(size=N_ROWS)),
-        "day": np.datetime64("2024-01-01") + random.integers(365, size=N_ROWS),
+        "day": np.datetime64("2024-01-01") + random.integers(365, size=N_ROWS).astype("m8[D]"),
         "postcode": np.sort(random.choice(["10", "20", "30"], N_ROWS)),
         "note": [" ".join([*random.choice(WORDS, 4), ("awful", "lovely")[i]]) for i in MOODS],
         "short": [" ".join([*random.choice(WORDS[:20], 4), ("no", "yes")[i]]) for i in MOODS],

@@ -31,7 +31,7 @@ def shop(n_rows, seed=0):
                 random.random(n_rows) < 0.3, np.nan, random.integers(99, size=n_rows)
             ),
             "member": random.random(n_rows) < 0.5,
-            "date": np.datetime64("2020-01-01") + random.integers(900, size=n_rows),
+            "date": np.datetime64("2020-01-01") + random.integers(900, size=n_rows).astype("m8[D]"),
             "review": [" ".join([*random.choice(FILLERS, 4), mood]) for mood in moods],
         }
     )

@@ -226,7 +226,7 @@ ODD_ARRAYS = [
     lambda a: a[..., 1:],
     lambda a: a.ravel(),
     lambda a: a[None],
-    lambda a: a.ravel()[:1].reshape(()),
+    lambda a: np.resize(a, ()),
     lambda a: a.view(np.uint8),
     lambda a: np.full(a.shape, -1).astype(a.dtype),
     lambda a: np.empty((2**24, 0), a.dtype),
@@ -266,7 +266,7 @@ def test_fuzzed_files_with_true_checksums_cause_only_exceptions(originals, tmp_p
         assert peak < 10e6
     try:
         answer = use(loaded)
-    except (ValueError, RuntimeWarning):  # Numbers of the right shape can still overflow.
+    except ValueError, RuntimeWarning:  # Numbers of the right shape can still overflow.
         return
     assert len(answer) == 5
 

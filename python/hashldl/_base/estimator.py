@@ -3,7 +3,7 @@
 import dataclasses
 import inspect
 import re
-from typing import Any, ClassVar, Self, TypeVar, dataclass_transform
+from typing import Any, ClassVar, Self, dataclass_transform
 
 import numpy as np
 from sklearn.base import BaseEstimator
@@ -23,8 +23,6 @@ from hashldl._rows.sparse import as_sparse_rows
 from hashldl._rows.training_set import TrainingSet
 from hashldl._saving.storage import Saveable
 
-Class = TypeVar("Class", bound=type)
-
 _SHARED_PARAMETERS = {
     "random_state": "int, RandomState or None",
     "n_jobs": "int or None\n    Threads. None uses all the cores that the process may use.",
@@ -33,7 +31,7 @@ _SHARED_PARAMETERS = {
 
 
 @dataclass_transform(eq_default=False)
-def with_parameters(cls: Class) -> Class:
+def with_parameters[Class: type](cls: Class) -> Class:
     """Make the annotated attributes the constructor's parameters, and document the shared ones."""
     dataclasses.dataclass(cls, eq=False, repr=False, match_args=False)
     doc, shared = inspect.cleandoc(cls.__doc__ or "") + "\n", ""

@@ -1,12 +1,9 @@
 """Progress bars on standard error."""
 
 from collections.abc import Iterable, Iterator
-from typing import TypeVar
-
-Item = TypeVar("Item")
 
 
-def track(
+def track[Item](
     items: Iterable[Item], description: str, show: bool | int, total: int | None = None
 ) -> Iterator[Item]:
     """Yield `items`, with a progress bar if `show`."""

@@ -10,14 +10,12 @@ from concurrent.futures import Future, wait
 from contextlib import contextmanager, suppress
 from functools import cache, partial
 from queue import SimpleQueue
-from typing import Any, TypeVar
+from typing import Any
 
 from hashldl import _core
 from hashldl._base.limits import container_cores
 from hashldl._base.validation import check_integer
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 _FEW_ROWS = 8
 _WAKE_SECONDS = 0.1  # On Windows, Ctrl-C does not end a wait.
 
@@ -121,7 +119,7 @@ def one_blas_thread() -> Iterator[None]:
         _end_limits(lambda limit, _: limit is this)
 
 
-def _fulfil(future: Future[Result], function: Callable[[], Result]) -> None:
+def _fulfil[Result](future: Future[Result], function: Callable[[], Result]) -> None:
     if future.set_running_or_notify_cancel():
         try:
             future.set_result(function())
@@ -129,13 +127,13 @@ def _fulfil(future: Future[Result], function: Callable[[], Result]) -> None:
             future.set_exception(error)
 
 
-def _result(future: Future[Result]) -> Result:
+def _result[Result](future: Future[Result]) -> Result:
     while not future.done():
         wait([future], _WAKE_SECONDS)
     return future.result()
 
 
-def interruptible(function: Callable[[], Result]) -> Result:
+def interruptible[Result](function: Callable[[], Result]) -> Result:
     """Call `function` so that Ctrl-C is heard at once, even within a long call to LAPACK.
 
     It runs in a thread of its own, which is then left to stop at its next line of Python. So it
@@ -160,7 +158,7 @@ def interruptible(function: Callable[[], Result]) -> Result:
             ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(thread.ident or 0), stop)
 
 
-def parallel_map(
+def parallel_map[Item, Result](
     function: Callable[[Item], Result], items: Iterable[Item], n_threads: int
 ) -> Iterator[Result]:
     """Yield `function(item)` in order, with one BLAS thread each and few results in flight."""

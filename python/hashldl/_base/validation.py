@@ -29,7 +29,7 @@ class RowError(ValueError):
     def at(self, place: str) -> str:
         return f"{self.args[0]}{place}{self.args[2]}"
 
-    def after(self, n_rows: int) -> "RowError":
+    def after(self, n_rows: int) -> RowError:
         """Return the same fault, counted from `n_rows` earlier."""
         return RowError(self.args[0], n_rows + self.row, self.args[2])
 

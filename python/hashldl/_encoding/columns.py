@@ -51,7 +51,7 @@ def _parsed(values: Any, parse: Callable[[Any], Any], kind: str) -> Any:
         try:
             parse(values[: (middle := (good + bad) // 2)])
             good = middle
-        except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+        except pa.ArrowInvalid, pa.ArrowNotImplementedError:
             bad = middle
     raise RowError(f"{str(values[good])[:60]!r} is not {kind}, in ", good, "")
 

@@ -46,7 +46,7 @@ def _as_arrow(values: Any) -> Any:
     if not isinstance(values, (pa.Array, pa.ChunkedArray)):
         try:
             values = pa.array(values, from_pandas=True)
-        except (pa.ArrowException, TypeError, OverflowError):  # Cells of several types.
+        except pa.ArrowException, TypeError, OverflowError:  # Cells of several types.
             cells = np.asarray(values, object)
             values = pa.array([str(cell) for cell in cells], mask=list(map(_is_missing, cells)))
     return values.combine_chunks() if isinstance(values, pa.ChunkedArray) else values

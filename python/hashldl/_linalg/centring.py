@@ -36,7 +36,7 @@ class Centring(NamedTuple):
         """Return ``(X - mean) * scale`` in float32."""
         return self.expander().expand32(as_floats(X), None)[:, :-1]
 
-    def uniform(self) -> "Centring":
+    def uniform(self) -> Centring:
         """Use the widest column's scale throughout, which keeps distances in proportion."""
         return Centring(self.mean, np.full_like(self.scale, self.scale.min()))
 

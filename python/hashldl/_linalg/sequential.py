@@ -6,7 +6,7 @@ added to S changes nothing.
 """
 
 from collections.abc import Callable
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 import scipy.linalg
@@ -20,7 +20,7 @@ from hashldl._linalg.axes import top_eigenvectors
 from hashldl._linalg.summation import add_up
 
 # Takes a slice or sorted row numbers. Returns those rows of K, which may be overwritten, and of P.
-RowReader: TypeAlias = Callable[[slice | Array], tuple[Array, Array]]
+type RowReader = Callable[[slice | Array], tuple[Array, Array]]
 
 _CHUNK_ROWS = 1024
 _PILOT_ROWS = 2048

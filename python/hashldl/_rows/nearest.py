@@ -52,7 +52,7 @@ def _parts(X: Array, exponent: int) -> Iterator[tuple[slice, Array]]:
         return
     for rows, chunk in float_chunks(X):
         with np.errstate(over="ignore"):
-            scaled = np.ldexp(chunk, -exponent, dtype=np.float64) if exponent else chunk
+            scaled = np.ldexp(chunk.astype(np.float64), -exponent) if exponent else chunk
         yield rows, scaled
 
 
@@ -132,7 +132,7 @@ class ExactSearch:
 
         return KDTree(self.rows, balanced_tree=False)
 
-    def extended(self, rows: Array) -> "ExactSearch":
+    def extended(self, rows: Array) -> ExactSearch:
         """Return a search of `rows`, which start with these. Any tree is kept, and not rebuilt."""
         longer = ExactSearch(rows, self.metric)
         if "_tree" in vars(self):

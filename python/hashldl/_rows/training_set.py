@@ -9,7 +9,7 @@ import numpy as np
 
 from hashldl import _core
 from hashldl._base.matrices import float_chunks, is_sparse, row_slices
-from hashldl._base.threads import Result, parallel_map
+from hashldl._base.threads import parallel_map
 from hashldl._base.types import Array
 from hashldl._base.validation import check_finite, check_integer
 from hashldl._rows.sampling import sample_numbers
@@ -116,7 +116,7 @@ class TrainingSet:
         """
         return function(self, *arguments, n_threads=n_threads)
 
-    def side_by_side(
+    def side_by_side[Result](
         self, function: Callable[[Any], Result], items: Sequence[Any], n_threads: int
     ) -> list[Result]:
         """Call `function` on each item, on threads or else on workers. It must not use this set."""
@@ -149,7 +149,7 @@ class TrainingSet:
         beside = self.distributions, self.weights, self.groups
         return [each if each is None or rows is None else each[rows] for each in beside]
 
-    def take(self, rows: Array | None = None) -> "TrainingSet":
+    def take(self, rows: Array | None = None) -> TrainingSet:
         """Return the rows with these numbers, or all of them, in memory."""
         D, weights, groups = self._beside_rows(rows)
         return TrainingSet(self._take_features(rows), D, weights, groups)
@@ -157,21 +157,21 @@ class TrainingSet:
     def _take_features(self, rows: Array | None) -> Array:
         return self.gather(self.features, rows)
 
-    def select(self, rows: Array, change: Change = None) -> "TrainingSet":
+    def select(self, rows: Array, change: Change = None) -> TrainingSet:
         """Return the rows with these ascending numbers, where they lie, with features changed."""
         D, weights, groups = self._beside_rows(rows)
         weights = None if weights is None else weights / weights.mean()
         groups = None if groups is None or groups.min() == groups.max() else groups
         return self._select_features(rows, change).labelled(D, weights, groups)
 
-    def _select_features(self, rows: Array, change: Change) -> "TrainingSet":
+    def _select_features(self, rows: Array, change: Change) -> TrainingSet:
         return TrainingSet(choose_rows(self.features, rows, change))
 
-    def with_features(self, parts: PerPart, width: int, is_sparse: bool = False) -> "TrainingSet":
+    def with_features(self, parts: PerPart, width: int, is_sparse: bool = False) -> TrainingSet:
         """Return the same rows with other features, which came from `map`."""
         return TrainingSet(parts, self.distributions, self.weights, self.groups)
 
-    def sample(self, max_samples: int | None, random: np.random.Generator) -> "TrainingSet":
+    def sample(self, max_samples: int | None, random: np.random.Generator) -> TrainingSet:
         """Take at most `max_samples` random rows. If some are left out, check all for NaN."""
         if max_samples is None or len(self) <= check_integer("max_samples", max_samples):
             return self.take()

@@ -24,7 +24,7 @@ class Twins(NamedTuple):
     of_row: Array
 
     @classmethod
-    def by_key(cls, keys: Array) -> "Twins":
+    def by_key(cls, keys: Array) -> Twins:
         groups = _core.Groups(np.ascontiguousarray(keys, np.uint64)[:, None])
         return cls(groups.first_rows.astype(np.int64), groups.group_of_row.astype(np.int64))
 
@@ -108,7 +108,7 @@ def join_groups(groups: Array, twins: Twins) -> Array | None:
     links = groups, groups[twins.first_rows][twins.of_row]
     graph = coo_array((np.ones(len(groups)), links), (groups.max() + 1,) * 2)
     joined = connected_components(graph, directed=False)[1][groups]
-    largest = max(len(groups) // 2, np.bincount(groups).max())
+    largest = max(len(groups) // 2, int(np.bincount(groups).max()))
     return joined if np.bincount(joined).max() <= largest else None
 
 

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from typing import IO, Any, TypeAlias
+from typing import IO, Any
 
 import numpy as np
 import pyarrow as pa
@@ -18,7 +18,7 @@ from hashldl._base.arrow import text_column
 from hashldl._base.spreadsheet import FORMULA_STARTS
 from hashldl._saving.atomic import replacing
 
-Write: TypeAlias = Callable[[Any], None]
+type Write = Callable[[Any], None]
 
 _FORMULA = "^[" + "".join(f"\\x{ord(start):02x}" for start in FORMULA_STARTS) + "]"
 _NUMBER = r"^[-+]?\d+(\.\d+)?$"

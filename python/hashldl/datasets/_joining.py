@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import reduce
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -48,7 +48,7 @@ class Join(NamedTuple):
 
 
 # What a file offers to be joined by: a table's columns, or the ids of a file of arrays.
-Keys: TypeAlias = Roles | Array | None
+type Keys = Roles | Array | None
 
 
 def numbered(values: Texts) -> Array:

@@ -118,7 +118,7 @@ class JsonLines(Table):
             source = pa.BufferReader(own_buffer(data))
             table = pyarrow.json.read_json(source, parse_options=options)
             table.validate(full=True)
-        except (pa.ArrowException, UnicodeError, OverflowError):
+        except pa.ArrowException, UnicodeError, OverflowError:
             return None
         return dict(zip(types, table.columns, strict=False))
 

@@ -2,7 +2,6 @@
 
 import math
 import struct
-import zlib
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -67,23 +66,16 @@ def _listed(file: BinaryIO) -> list[Any]:
     try:
         listed = scipy.io.whosmat(file)
     except TypeError:
-        listed = []
-        for name, alone in scipy.io.matlab.varmats_from_mat(file):
-            listed += (
-                [(_object_name(alone), (), "object")] if name == "None" else scipy.io.whosmat(alone)
-            )
+        parts = scipy.io.matlab.varmats_from_mat(file)
+        listed = [_described(name, alone) for name, alone in parts]
     return [variable for variable in listed if variable[0] != "__function_workspace__"]
 
 
-def _object_name(alone: Any) -> str:
-    """An object's name follows its flags, where a matrix has its shape."""
-    data = alone.getvalue()
-    order, body = "<" if data[126:128] == b"IM" else ">", data[128:]
-    if struct.unpack_from(order + "I", body)[0] == _COMPRESSED_TYPE:
-        body = zlib.decompressobj().decompress(body[8:], 256)
-    type, size = struct.unpack_from(order + "II", body, 24)
-    name = body[28 : 28 + (type >> 16)] if type >> 16 else body[32 : 32 + min(size, 64)]
-    return name.decode("latin-1")
+def _described(name: str, alone: BinaryIO) -> Any:
+    try:
+        return scipy.io.whosmat(alone)[0]
+    except TypeError:
+        return name, (), "object"
 
 
 class Matlab(Variables):

@@ -70,7 +70,7 @@ class Roles:
     unused: dict[int, str] = field(default_factory=dict)
 
     @classmethod
-    def chosen(cls, table: Table, choices: Choices) -> "Roles":
+    def chosen(cls, table: Table, choices: Choices) -> Roles:
         """Start from the columns that the user named for a role other than features and labels."""
         return cls(
             table,

@@ -8,7 +8,7 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal, NamedTuple, NoReturn, TypeAlias
+from typing import Any, Literal, NamedTuple, NoReturn
 
 import numpy as np
 
@@ -18,10 +18,10 @@ from hashldl._base.types import Array
 from hashldl._base.validation import RowError
 from hashldl.datasets._numbers import is_missing, looks_numeric, vector_length
 
-Kind: TypeAlias = Literal["number", "vector", "text", "empty", "bytes", "other"]
+type Kind = Literal["number", "vector", "text", "empty", "bytes", "other"]
 # Names, patterns such as "label_*" and ranges such as "joy:fear": in a list, or between commas.
-Selection: TypeAlias = str | Sequence[str] | None
-Texts: TypeAlias = Any  # An Arrow array of strings.
+type Selection = str | Sequence[str] | None
+type Texts = Any  # An Arrow array of strings.
 
 _SPACING = re.compile(r"[\s_]+")
 

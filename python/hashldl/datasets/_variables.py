@@ -50,7 +50,7 @@ def faults_of(path: Path) -> Iterator[None]:
     """The libraries raise a dozen kinds of exception for a damaged file, and name no file."""
     try:
         yield
-    except (MemoryError, ImportError, PermissionError):
+    except MemoryError, ImportError, PermissionError:
         raise
     except Exception as error:
         raise ValueError(f"{path} cannot be read: {error or 'it is damaged'}") from error

@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import dask
 import dask.array as da
@@ -20,8 +20,6 @@ from hashldl.distributed.futures import PartFutures
 from hashldl.distributed.tables import Partitions
 from hashldl.distributed.training_set import ClusterSet
 from hashldl.ldl.base import LDLEstimator
-
-Fitted = TypeVar("Fitted", bound=Estimator)
 
 
 def _column_names(table: MatrixLike) -> Array | None:
@@ -43,7 +41,7 @@ def _features(estimator: Estimator, X: MatrixLike) -> tuple[ClusterSet, Any]:
     return ClusterSet(PartFutures.of(rows), rows.shape[1]), None
 
 
-def fit(
+def fit[Fitted: Estimator](
     estimator: Fitted,
     X: MatrixLike,
     y: MatrixLike = None,

@@ -43,7 +43,7 @@ def _kept(frame: Any) -> Any:
 
     parts = frame.persist().to_delayed(optimize_graph=False)
     prints = dask.compute(*map(dask.delayed(_fingerprint), parts))
-    checked = list(map(dask.delayed(_unchanged), parts, prints))
+    checked = list(map(dask.delayed(_unchanged), parts, prints, strict=True))
     meta = frame._meta  # noqa: SLF001
     return dd.from_delayed(checked, meta, frame.divisions, verify_meta=False).persist()
 

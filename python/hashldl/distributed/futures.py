@@ -90,7 +90,7 @@ class PartFutures:
         futures = []
         for home, share in zip(threads, shares, strict=True):
             if len(share):
-                futures += client.compute([blocks[i] for i in share], **home)
+                futures += client.compute([blocks[i] for i in share.tolist()], **home)
         return cls(futures, starts)
 
     @property

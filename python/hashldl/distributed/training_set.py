@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any
 
-from hashldl._base.threads import Result
 from hashldl._base.types import Array
 from hashldl._rows.training_set import Change, TrainingSet, choose_rows
 from hashldl.distributed.futures import PartFutures, run_on_workers
@@ -48,7 +47,7 @@ class ClusterSet(TrainingSet):
         of_part = *self._beside, self._features.first_rows
         return self._features.apply(_call_on_part, [*of_part, function, *arguments])
 
-    def side_by_side(
+    def side_by_side[Result](
         self, function: Callable[[Any], Result], items: Sequence[Any], n_threads: int
     ) -> list[Result]:
         return run_on_workers(function, items)

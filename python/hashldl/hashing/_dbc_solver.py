@@ -95,7 +95,7 @@ class DBCSolver:
         gram = self._gram[:m, :m]
         if gamma is None:
             cross = self._gram[:m, self._offset]
-            square_sum = np.trace(self._gram[self._offset, self._offset])
+            square_sum = float(np.trace(self._gram[self._offset, self._offset]))
             folds = fold_grams(self._expander, self._data, self._n_threads)
             chosen = choose_penalty(gram, cross, square_sum, len(self._data), scale, folds)
             ridge = np.append(chosen, 0)

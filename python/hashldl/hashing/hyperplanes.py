@@ -45,9 +45,8 @@ class Hyperplanes(Storable):
             return self._refuse(X) if result is None else result
         out = np.empty((len(X), width), dtype)
         if is_sparse(X):
-            return self._apply_to_sparse(
-                X, pack if dtype is np.uint64 else np.asarray, out, n_threads
-            )
+            finish: Any = pack if dtype is np.uint64 else np.asarray
+            return self._apply_to_sparse(X, finish, out, n_threads)
         for rows, chunk in float_chunks(X, cached_by=n_threads):
             result = to_rows(chunk, self.panels, n_threads)
             out[rows] = self._refuse(X) if result is None else result

@@ -9,7 +9,7 @@ from scipy.linalg import blas, lapack
 
 from hashldl._base.matrices import row_slices
 from hashldl._base.progress import track
-from hashldl._base.threads import Result, parallel_map
+from hashldl._base.threads import parallel_map
 from hashldl._base.types import Array
 from hashldl._base.validation import check_integer
 from hashldl._linalg.summation import add_up
@@ -133,7 +133,7 @@ class _KernelRows:
             self._kept[rows.start] = features
         return features
 
-    def map(
+    def map[Result](
         self, function: Callable[..., Result], part: TrainingSet, T: Array, n_threads: int
     ) -> Iterator[Result]:
         """Call `function` with each chunk's features, targets and weights."""

@@ -32,7 +32,7 @@ class _Problem(NamedTuple):
     weights: Array
     log_prior: Array
 
-    def of(self, rows: Array) -> "_Problem":
+    def of(self, rows: Array) -> _Problem:
         return self._replace(X=self.X[rows], D=self.D[rows], weights=self.weights[rows])
 
     def loss(self, W: Array) -> tuple[float, Array]:

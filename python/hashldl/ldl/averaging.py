@@ -82,7 +82,7 @@ class CodeAverager(Storable):
         self._groups = with_singles(self._groups, n_spare)
         self._means = _core.Averager(self._groups, self._room.arrays[-1])
 
-    def added(self, codes: Codes, distributions: Array, given_weights: Array) -> "CodeAverager":
+    def added(self, codes: Codes, distributions: Array, given_weights: Array) -> CodeAverager:
         n_old, weights = len(self.codes), weights_to_add(self.weights, given_weights)
         twins = None if self.twins is None else n_old + np.arange(len(codes))
         new = codes, distributions, weights, twins, with_weights(distributions, weights)

@@ -50,7 +50,7 @@ class _Rows(NamedTuple):
     log_prior: Array
     n_threads: int
 
-    def only(self, rows: Array) -> "_Rows":
+    def only(self, rows: Array) -> _Rows:
         weights = weights_at(self.weights, rows)
         return self._replace(inputs=self.inputs[rows], D=self.D[rows], weights=weights)
 

@@ -62,7 +62,7 @@ class EuclideanAverager(Storable):
         self._distinct = with_singles(groups, n_spare), ExactSearch(distinct_rows)
         self.means = _core.Averager(self._distinct[0], self._room.arrays[-1])
 
-    def added(self, X: Array, D: Array, given_weights: Array) -> "EuclideanAverager":
+    def added(self, X: Array, D: Array, given_weights: Array) -> EuclideanAverager:
         n_old, weights = len(self.rows), weights_to_add(self.weights, given_weights)
         # Copies of a model share this object, and only one of them may have its room.
         room = vars(self).pop("_room", None)

@@ -20,7 +20,7 @@ _MAX_LABELS_TO_PAIR = 300
 # Takes truth and prediction with one column for each instance, and returns a value for each.
 Formula = Callable[[Array, Array], Array]
 
-METRICS: dict[str, "Metric"] = {}
+METRICS: dict[str, Metric] = {}
 PAPER_METRICS = ("chebyshev", "clark", "canberra", "kl_divergence", "cosine", "intersection")
 
 

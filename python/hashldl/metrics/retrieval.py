@@ -1,7 +1,7 @@
 """Precision, recall and average precision of a search."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from hashldl._base.types import Array, Codes, MatrixLike
 from hashldl._base.validation import check_choice, check_integer
 from hashldl.codes import check_codes
 
-Divisor: TypeAlias = Literal["relevant", "possible", "retrieved"]
+type Divisor = Literal["relevant", "possible", "retrieved"]
 _DIVISORS = ("relevant", "possible", "retrieved")
 _CACHED_IDS = 1 << 16
 
