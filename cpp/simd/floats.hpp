@@ -33,6 +33,21 @@ HASHLDL_INLINE Floats bounded_exp(const Floats& x) {
   return series * power;
 }
 
+// Eigen would convert them one at a time.
+HASHLDL_INLINE Floats floats_of_bytes(const uint8_t* bytes) {
+  Floats values;
+#if defined(HASHLDL_IS_AVX512)
+  const __m128i packed = _mm_loadu_si128(reinterpret_cast<const __m128i*>(bytes));
+  _mm512_storeu_ps(values.data(), _mm512_cvtepi32_ps(_mm512_cvtepu8_epi32(packed)));
+#elif defined(HASHLDL_IS_AVX2)
+  const __m128i packed = _mm_loadl_epi64(reinterpret_cast<const __m128i*>(bytes));
+  _mm256_storeu_ps(values.data(), _mm256_cvtepi32_ps(_mm256_cvtepu8_epi32(packed)));
+#else
+  for (int i = 0; i < kFloats; ++i) values[i] = bytes[i];
+#endif
+  return values;
+}
+
 // Bit i is set where values[i] > 0, for kFloats values.
 HASHLDL_INLINE uint32_t positive_bits(const float* values) {
 #if defined(HASHLDL_IS_AVX512)

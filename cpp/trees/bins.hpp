@@ -18,7 +18,7 @@ struct Bins {
   Bins(const double* X, size_t n_rows, size_t n_columns, const double* edges, size_t n_edges,
        Workers& workers);
 
-  uint8_t at(size_t row, size_t column) const { return values[row * stride + column]; }
+  uint8_t at(size_t row, size_t column) const { return by_column[column * n_rows + row]; }
   size_t n_bins(size_t column) const { return first_slots[column + 1] - first_slots[column]; }
 
   // Moves the rows at or below the cut to the front, in order, and returns how many they are.
@@ -27,7 +27,8 @@ struct Bins {
   size_t n_rows, n_columns, stride;
   // A row's columns start over after its last, so that kCuts can be read from any of them.
   std::vector<uint8_t> values;
-  std::vector<uint8_t> usual;  // Each column's commonest bin.
+  std::vector<uint8_t> by_column;  // One column stays in cache while rows are parted by it.
+  std::vector<uint8_t> usual;      // Each column's commonest bin.
   std::vector<uint32_t> first_slots, slots;
   std::vector<uint64_t> starts;
 };

@@ -12,21 +12,28 @@ using Eight = Eigen::Array<float, 8, 1>;
 template <size_t Count>
 void sum_some_below(const uint8_t* bins, size_t stride, const uint8_t* cuts, const uint32_t* rows,
                     size_t n_rows, const float* values, size_t n_values, float* sums) {
-  Lanes totals[Count];
-  for (Lanes& total : totals) total.setZero();
-  int32_t limits[kCuts];
-  for (size_t j = 0; j < kCuts; ++j) limits[j] = cuts[j] + 1;
+  constexpr size_t kParts = kCuts / kFloats, kRowsAhead = 16;
+  Floats totals[Count][kParts], limits[kParts];
+  HASHLDL_UNROLL
+  for (size_t i = 0; i < Count * kParts; ++i) totals[i / kParts][i % kParts].setZero();
+  HASHLDL_UNROLL
+  for (size_t part = 0; part < kParts; ++part)
+    limits[part] = floats_of_bytes(cuts + part * kFloats) + 1;
   for (size_t i = 0; i < n_rows; ++i) {
+    prefetch(bins + rows[smaller(i + kRowsAhead, n_rows - 1)] * stride);
     const uint8_t* row = bins + rows[i] * stride;
-    Lanes below;
-    float* lanes = below.data();
-#pragma GCC unroll 1
-    for (size_t j = 0; j < kCuts; ++j) lanes[j] = float(limits[j] - row[j]);
-    below = below.max(0.0f).min(1.0f);
+    const float* own = values + rows[i] * n_values;
     HASHLDL_UNROLL
-    for (size_t k = 0; k < Count; ++k) totals[k] += below * values[rows[i] * n_values + k];
+    for (size_t part = 0; part < kParts; ++part) {
+      const Floats below =
+          (limits[part] - floats_of_bytes(row + part * kFloats)).max(0.0f).min(1.0f);
+      HASHLDL_UNROLL
+      for (size_t k = 0; k < Count; ++k) totals[k][part] += below * own[k];
+    }
   }
-  for (size_t k = 0; k < Count; ++k) Lanes::Map(sums + k * kCuts) = totals[k];
+  HASHLDL_UNROLL
+  for (size_t i = 0; i < Count * kParts; ++i)
+    Floats::Map(sums + i * kFloats) = totals[i / kParts][i % kParts];
 }
 
 void sum_below(const uint8_t* bins, size_t stride, const uint8_t* cuts, const uint32_t* rows,
