@@ -50,14 +50,15 @@ void CellModel::weigh_roughly(const float* queries, size_t count, float* weights
   const RankingKernels& kernels = ranking_kernels();
   const size_t width = centres->width;
   constexpr size_t kAtOnce = 32;
-  const auto bytes = std::make_unique_for_overwrite<int8_t[]>(std::min(count, kAtOnce) * width);
+  const auto bytes =
+      std::make_unique_for_overwrite<int8_t[]>(std::min(count, kAtOnce) * rounded_size(width));
   for (size_t first = 0; first < count; first += kAtOnce) {
     const size_t n = std::min(kAtOnce, count - first);
     RoundedVector rounded[kAtOnce];
     Meeting meetings[kAtOnce];
     for (size_t i = 0; i < n; ++i) {
-      rounded[i] =
-          kernels.round_vector(queries + (first + i) * width, width, true, &bytes[i * width]);
+      rounded[i] = kernels.round_vector(queries + (first + i) * width, width, true,
+                                        &bytes[i * rounded_size(width)]);
       meetings[i] = {&rounded[i], weights + (first + i) * n_weights};
       steps[first + i] = rounded[i].unit;
     }

@@ -122,10 +122,11 @@ void CentreComparer::carry_out(const Plan& plan, bool by_product) {
   const Centres& c = centres_;
   plan_ = &plan;
   float* results = results_.room_for(plan.starts[plan.n_vectors]);
-  int8_t* bytes = bytes_.room_for(plan.n_vectors * c.width);
+  int8_t* bytes = bytes_.room_for(plan.n_vectors * rounded_size(c.width));
   RoundedVector rounded[kMostVectors];
   for (size_t i = 0; i < plan.n_vectors; ++i)
-    rounded[i] = kernels.round_vector(vector(i), c.width, by_product, bytes + i * c.width);
+    rounded[i] =
+        kernels.round_vector(vector(i), c.width, by_product, bytes + i * rounded_size(c.width));
   const std::span<const Visit> visits = plan.visits;
   for (size_t first = 0, end = 0; first < visits.size(); first = end) {
     const uint32_t district = visits[first].district;

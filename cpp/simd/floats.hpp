@@ -34,14 +34,18 @@ HASHLDL_INLINE Floats bounded_exp(const Floats& x) {
 }
 
 // Eigen would convert them one at a time.
-HASHLDL_INLINE Floats floats_of_bytes(const uint8_t* bytes) {
+template <class Byte>
+HASHLDL_INLINE Floats floats_of_bytes(const Byte* bytes) {
+  [[maybe_unused]] constexpr bool kIsSigned = Byte(-1) < 0;
   Floats values;
 #if defined(HASHLDL_IS_AVX512)
   const __m128i packed = _mm_loadu_si128(reinterpret_cast<const __m128i*>(bytes));
-  _mm512_storeu_ps(values.data(), _mm512_cvtepi32_ps(_mm512_cvtepu8_epi32(packed)));
+  _mm512_storeu_ps(values.data(), _mm512_cvtepi32_ps(kIsSigned ? _mm512_cvtepi8_epi32(packed)
+                                                               : _mm512_cvtepu8_epi32(packed)));
 #elif defined(HASHLDL_IS_AVX2)
   const __m128i packed = _mm_loadl_epi64(reinterpret_cast<const __m128i*>(bytes));
-  _mm256_storeu_ps(values.data(), _mm256_cvtepi32_ps(_mm256_cvtepu8_epi32(packed)));
+  _mm256_storeu_ps(values.data(), _mm256_cvtepi32_ps(kIsSigned ? _mm256_cvtepi8_epi32(packed)
+                                                               : _mm256_cvtepu8_epi32(packed)));
 #else
   for (int i = 0; i < kFloats; ++i) values[i] = bytes[i];
 #endif

@@ -90,6 +90,21 @@ TEST_CASE("concurrent: cells give the exact neighbours, and estimates near their
   }
 }
 
+TEST_CASE("products of bytes do not overflow where every term is as large as it can be") {
+  for (const size_t width : {16, 64, 80, 400}) {
+    on_every_level([&] {
+      for (const float sign : {1, -1}) {
+        const Centres centres(std::vector<double>(width), 1, std::vector<float>(width, sign),
+                              std::vector<float>{1});
+        CentreComparer comparer(centres, 1);
+        std::fill_n(comparer.vector(0), width, 1);
+        comparer.compare(std::vector<size_t>(1), true);
+        CHECK(comparer.results(0).values[0] == doctest::Approx(sign * double(width)).epsilon(0.02));
+      }
+    });
+  }
+}
+
 TEST_CASE("vectors are compared with rounded and remote centres, alone as in a batch") {
   constexpr size_t kFeatures = 21, kCells = 700, kNear = 650, kVectors = 15;
   const auto values = normal_values(kCells * kFeatures, 1);

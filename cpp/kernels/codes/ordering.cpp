@@ -6,7 +6,7 @@ namespace hashldl::HASHLDL_LEVEL {
 namespace {
 
 constexpr size_t kRun = kRegisterBytes / sizeof(uint32_t);
-constexpr size_t kMostSorted = kRegisterBytes < 32 ? 0 : 4 * kRegisterBytes;
+constexpr size_t kMostSorted = kRegisterBytes < 32 ? 0 : 128 + 2 * kRegisterBytes;
 
 // The values are padded to whole registers.
 HASHLDL_INLINE size_t count_within(const uint32_t* values, size_t n, uint32_t bound) {
@@ -94,13 +94,23 @@ size_t keep_within(Hit* hits, size_t n, uint32_t bound) {
 // A hit goes after as many as are nearer, and in order of rows among those that tie.
 bool sort_few(Hit* hits, size_t n) {
   if (n > kMostSorted) return false;
-  alignas(64) uint32_t distances[kMostSorted + kRun];
+  constexpr size_t kAtOnce = 4 * kRun;
+  alignas(64) int32_t keys[kMostSorted + kAtOnce], n_nearer[kMostSorted + kAtOnce];
+  for (size_t i = 0; i < kAtOnce; ++i) keys[n / kAtOnce * kAtOnce + i] = 0;
+  for (size_t i = 0; i < n; ++i) keys[i] = int32_t(hits[i].distance ^ 0x80000000);
+  for (size_t first = 0; first < n; first += kAtOnce) {
+    int32_t counts[kAtOnce] = {};
+    for (size_t j = 0; j < n; ++j) {
+#pragma GCC unroll 4
+      for (size_t i = 0; i < kAtOnce; ++i) counts[i] += keys[j] < keys[first + i];
+    }
+    std::memcpy(n_nearer + first, counts, sizeof counts);
+  }
   Hit sorted[kMostSorted + 1];
   uint16_t n_tied[kMostSorted + 1] = {};
-  copy_distances(hits, n, UINT32_MAX, distances);
   for (size_t i = 0; i < n; ++i) {
     const Hit hit = hits[i];
-    const size_t first = hit.distance ? count_within(distances, n, hit.distance - 1) : 0;
+    const size_t first = n_nearer[i];
     size_t place = first + n_tied[first]++;
     for (; place > first && hit.row < sorted[place - 1].row; --place)
       sorted[place] = sorted[place - 1];

@@ -10,19 +10,7 @@ constexpr size_t kRowsAtOnce = 8;
 
 HASHLDL_INLINE Floats widen(const float* values) { return Floats::Map(values); }
 
-HASHLDL_INLINE Floats widen(const int8_t* values) {
-  Floats wide;
-#if defined(HASHLDL_IS_AVX512)
-  const __m128i bytes = _mm_loadu_si128(reinterpret_cast<const __m128i*>(values));
-  _mm512_storeu_ps(wide.data(), _mm512_cvtepi32_ps(_mm512_cvtepi8_epi32(bytes)));
-#elif defined(HASHLDL_IS_AVX2)
-  const __m128i bytes = _mm_loadl_epi64(reinterpret_cast<const __m128i*>(values));
-  _mm256_storeu_ps(wide.data(), _mm256_cvtepi32_ps(_mm256_cvtepi8_epi32(bytes)));
-#else
-  for (int i = 0; i < kFloats; ++i) wide[i] = values[i];
-#endif
-  return wide;
-}
+HASHLDL_INLINE Floats widen(const int8_t* values) { return floats_of_bytes(values); }
 
 // The second loop finds its rows in the first-level cache, so memory is read once.
 template <size_t N, class Value>

@@ -86,9 +86,10 @@ HASHLDL_INLINE void add_products(Sums& sums, Sums columns, Sums vector) {
 #elif defined(HASHLDL_IS_AVX2)
 using Sums = __m256i;
 HASHLDL_INLINE Sums repeat(int32_t value) { return _mm256_set1_epi32(value); }
+// These sums are two of 16 bits each, until their chunk ends.
 HASHLDL_INLINE void add_products(Sums& sums, Sums columns, Sums vector) {
-  const Sums pairs = _mm256_maddubs_epi16(columns, vector);
-  sums = _mm256_add_epi32(sums, _mm256_madd_epi16(pairs, _mm256_set1_epi16(1)));
+  // With the intrinsic, GCC 12 copies every sum in each step.
+  asm("vpaddw %1, %0, %0" : "+x"(sums) : "x"(_mm256_maddubs_epi16(columns, vector)));
 }
 #elif defined(HASHLDL_IS_NEON)
 using Sums = int32x4_t;
@@ -110,14 +111,42 @@ HASHLDL_INLINE void add_products(Sums& sums, Sums columns, Sums vector) {
 }
 #endif
 
-HASHLDL_INLINE float largest_size(const float* values, size_t width) {
-  Floats largest = Floats::Constant(1e-30f);
-  for (size_t j = 0; j < width; j += kFloats) largest = largest.max(Floats::Map(values + j).abs());
-  return largest.maxCoeff();
+#if defined(HASHLDL_IS_AVX2)
+constexpr bool kAddsByChunk = true;
+HASHLDL_INLINE Sums ended(Sums sums) { return _mm256_madd_epi16(sums, _mm256_set1_epi16(1)); }
+// That leaves the registers to the sums.
+HASHLDL_INLINE void keep_in_memory(void* values) { asm volatile("" : : "r"(values) : "memory"); }
+#else
+constexpr bool kAddsByChunk = false;
+HASHLDL_INLINE Sums ended(Sums sums) { return sums; }
+HASHLDL_INLINE void keep_in_memory(void*) {}
+#endif
+
+// Without instructions that add bytes' products in 32 bits, it is twice as fast to add them in 16
+// through a chunk of features, in two lanes that take two features in turn. Rounding keeps the
+// product of the two vectors' lengths in a lane, and so that sum, below 2 to the 15.
+constexpr size_t kChunk = 64;
+constexpr float kMostColumnLength = 124, kMostVectorLength = 255;
+
+HASHLDL_INLINE float step_for(const float* values, size_t width, float most_steps,
+                              float most_length) {
+  Floats sizes = Floats::Constant(1e-30f);
+  for (size_t j = 0; j < width; j += kFloats) sizes = sizes.max(Floats::Map(values + j).abs());
+  const float largest = sizes.maxCoeff(), per_largest = 1 / largest;
+  float square = 0;
+  for (size_t first = 0; first < width; first += kChunk) {
+    Floats squares = Floats::Zero();
+    for (size_t j = first; j < smaller(first + kChunk, width); j += kFloats)
+      squares += (Floats::Map(values + j) * per_largest).square();
+    float lanes[2] = {};
+    for (int i = 0; i < kFloats; ++i) lanes[i / 2 % 2] += squares[i];
+    for (const float lane : lanes) square = lane > square ? lane : square;
+  }
+  return largest * fmaxf(1 / most_steps, sqrtf(square) / most_length);
 }
 
 RoundedColumn round_column(float* values, size_t width, uint8_t* column) {
-  const float step = largest_size(values, width) / kMostCentreSteps;
+  const float step = step_for(values, width, kMostCentreSteps, kMostColumnLength);
   float square = 0;
   for (size_t first = 0; first < width; first += kWidthPadding) {
     uint8_t bytes[kWidthPadding];
@@ -138,59 +167,95 @@ RoundedColumn round_column(float* values, size_t width, uint8_t* column) {
 RoundedVector round_vector(const float* vector, size_t width, bool by_product, int8_t* out) {
   Floats squares = Floats::Zero();
   for (size_t j = 0; j < width; j += kFloats) squares += Floats::Map(vector + j).square();
-  const float step = largest_size(vector, width) / 127, per_step = 1 / step;
-  int32_t total = 0;
-  for (size_t j = 0; j < width; ++j) {
-    // Truncating a positive number rounds it down.
-    const int32_t steps = int32_t(vector[j] * per_step + 128.5f) - 128;
-    out[j] = int8_t(steps), total += steps;
+  const float step = step_for(vector, width, 127, kMostVectorLength), per_step = 1 / step;
+  // Truncating a positive number rounds it down.
+  for (size_t j = 0; j < width; ++j) out[j] = int8_t(int32_t(vector[j] * per_step + 128.5f) - 128);
+
+  // The bytes are followed by where sums start, so as to take the columns' zero out again.
+#if defined(HASHLDL_IS_AVX2)
+  for (size_t first = 0; first < width; first += kChunk) {
+    __m128i sums = _mm_setzero_si128();
+    for (size_t j = first; j < smaller(first + kChunk, width); j += 16) {
+      const __m128i bytes = _mm_loadu_si128(reinterpret_cast<const __m128i*>(out + j));
+      sums = _mm_sub_epi16(sums, _mm_maddubs_epi16(_mm_set1_epi8(kByteZero), bytes));
+    }
+    sums = _mm_add_epi16(sums, _mm_shuffle_epi32(sums, 0x4E));
+    const int32_t starts = _mm_cvtsi128_si32(_mm_add_epi16(sums, _mm_shuffle_epi32(sums, 0xB1)));
+    std::memcpy(out + width + first / kChunk * sizeof starts, &starts, sizeof starts);
   }
-  return {out, by_product ? 0 : squares.sum(), by_product ? step : -2 * step, -kByteZero * total};
+#else
+  int32_t start = 0;
+  for (size_t j = 0; j < width; ++j) start -= kByteZero * out[j];
+  std::memcpy(out + width, &start, sizeof start);
+#endif
+  return {out, by_product ? 0 : squares.sum(), by_product ? step : -2 * step};
 }
 
 constexpr size_t kPanelRegisters = kBytePanelColumns / kFloats;
 constexpr size_t kMostMeetings = kPanelRegisters == 1 ? 8 : 4;
 constexpr size_t kMostPanels = kPanelRegisters == 1 ? 3 : 1;
 
+// Adds to `products` those of N vectors with some panels' columns, over a run of features.
 // Each sum waits on its last step, so a small patch keeps several sums for each column.
+template <size_t N, size_t Panels>
+HASHLDL_INLINE void multiply_patch(const int8_t* const (&vectors)[N], const int32_t (&starts)[N],
+                                   const uint8_t* first_panel, size_t width, size_t begin,
+                                   size_t end, const uint8_t* ahead, Ints* products) {
+  constexpr size_t kWide = Panels * kPanelRegisters, kSums = N * kWide;
+  constexpr size_t kChains = kFloats < 16 || kSums >= 8 ? 1 : kSums >= 3 ? 2 : 4;
+  Sums sums[kChains * kSums];
+  HASHLDL_UNROLL
+  for (size_t i = 0; i < kChains * kSums; ++i) sums[i] = repeat(i < kSums ? starts[i / kWide] : 0);
+  for (size_t first = begin; first < end; first += 4 * kChains) {
+    HASHLDL_UNROLL
+    for (size_t chain = 0; chain < kChains; ++chain) {
+      const size_t j = first + 4 * chain, at = j * kBytePanelColumns;
+      HASHLDL_UNROLL
+      for (size_t line = 0; line < Panels; ++line) prefetch_close(ahead + at * Panels + line * 64);
+      Sums columns[kWide];
+      HASHLDL_UNROLL
+      for (size_t r = 0; r < kWide; ++r) {
+        const uint8_t* panel = first_panel + r / kPanelRegisters * width * kBytePanelColumns;
+        std::memcpy(&columns[r], panel + at + r % kPanelRegisters * sizeof(Sums), sizeof(Sums));
+      }
+      HASHLDL_UNROLL
+      for (size_t i = 0; i < kSums; ++i) {
+        int32_t four;
+        std::memcpy(&four, vectors[i / kWide] + j, sizeof four);
+        add_products(sums[chain * kSums + i], columns[i % kWide], repeat(four));
+      }
+    }
+  }
+  HASHLDL_UNROLL
+  for (size_t i = 0; i < kChains * kSums; ++i) {
+    const Sums sum = ended(sums[i]);
+    Ints part;
+    std::memcpy(part.data(), &sum, sizeof sum);
+    products[i % kSums] += part;
+  }
+}
+
 template <size_t N, size_t Panels>
 HASHLDL_INLINE void meet_patch(const Meeting* meetings, const BytePanels& panels, size_t column,
                                const uint8_t* ahead) {
   constexpr size_t kWide = Panels * kPanelRegisters;
-  constexpr size_t kChains = N * kWide >= 8 ? 1 : N * kWide >= 3 ? 2 : 4;
-  const uint8_t* first_panel = panels.values + column * panels.width;
-  const size_t panel_bytes = panels.width * kBytePanelColumns;
+  const size_t width = panels.width, run = kAddsByChunk ? kChunk : width;
   const int8_t* vectors[N];
-  Sums sums[N][kChains][kWide];
+  Ints products[N * kWide];
   HASHLDL_UNROLL
-  for (size_t i = 0; i < N; ++i) {
-    vectors[i] = meetings[i].vector->values;
-    HASHLDL_UNROLL
-    for (size_t at = 0; at < kChains * kWide; ++at) sums[i][at / kWide][at % kWide] = repeat(0);
+  for (size_t i = 0; i < N * kWide; ++i) {
+    vectors[i / kWide] = meetings[i / kWide].vector->values;
+    products[i].setZero();
   }
-  for (size_t first = 0; first < panels.width; first += 4 * kChains) {
+  for (size_t first = 0; first < width; first += run) {
+    int32_t starts[N];
     HASHLDL_UNROLL
-    for (size_t chain = 0; chain < kChains; ++chain) {
-      const size_t j = first + 4 * chain;
-      HASHLDL_UNROLL
-      for (size_t line = 0; line < Panels; ++line)
-        prefetch_close(ahead + (j / 4 * Panels + line) * 64);
-      Sums columns[kWide];
-      HASHLDL_UNROLL
-      for (size_t r = 0; r < kWide; ++r) {
-        const uint8_t* step =
-            first_panel + r / kPanelRegisters * panel_bytes + j * kBytePanelColumns;
-        std::memcpy(&columns[r], step + r % kPanelRegisters * sizeof(Sums), sizeof(Sums));
-      }
-      HASHLDL_UNROLL
-      for (size_t i = 0; i < N; ++i) {
-        int32_t four;
-        std::memcpy(&four, vectors[i] + j, sizeof four);
-        const Sums vector = repeat(four);
-        HASHLDL_UNROLL
-        for (size_t r = 0; r < kWide; ++r) add_products(sums[i][chain][r], columns[r], vector);
-      }
-    }
+    for (size_t i = 0; i < N; ++i)
+      std::memcpy(&starts[i], vectors[i] + width + first / kChunk * 4, sizeof starts[i]);
+    multiply_patch<N, Panels>(vectors, starts, panels.values + column * width, width, first,
+                              smaller(first + run, width), ahead, products);
+    if constexpr (!kAddsByChunk) break;
+    keep_in_memory(products);
   }
   HASHLDL_UNROLL
   for (size_t r = 0; r < kWide; ++r, column += kFloats) {
@@ -199,15 +264,9 @@ HASHLDL_INLINE void meet_patch(const Meeting* meetings, const BytePanels& panels
     HASHLDL_UNROLL
     for (size_t i = 0; i < N; ++i) {
       const RoundedVector& vector = *meetings[i].vector;
-      Ints products = Ints::Constant(vector.start), part;
-      HASHLDL_UNROLL
-      for (size_t chain = 0; chain < kChains; ++chain) {
-        const Sums sum = sums[i][chain][r];
-        std::memcpy(part.data(), &sum, sizeof sum);
-        products += part;
-      }
+      const Floats product = products[i * kWide + r].template cast<float>();
       Floats::Map(meetings[i].out + column) =
-          (offsets + vector.square) + (products.cast<float>() * steps) * vector.unit;
+          (offsets + vector.square) + (product * steps) * vector.unit;
     }
   }
 }

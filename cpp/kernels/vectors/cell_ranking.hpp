@@ -39,8 +39,8 @@ struct RoundedColumn {
 struct RoundedVector {
   const int8_t* values;
   float square, unit;
-  int32_t start;  // Of a product's sum, which takes the columns' zero out again.
 };
+static constexpr size_t rounded_size(size_t width) { return width + round_up(width / 16, 16); }
 struct Meeting {
   const RoundedVector* vector;
   float* out;
@@ -66,7 +66,8 @@ struct RankingKernels {
 
   // Writes a column's bytes at its place in a panel, and rounds its values to match.
   RoundedColumn (*round_column)(float* values, size_t width, uint8_t* column);
-  // For products, or for squared distances if the columns' offsets are their squares.
+  // For products, or for squared distances if the columns' offsets are their squares. `bytes` needs
+  // room for rounded_size(width).
   RoundedVector (*round_vector)(const float* values, size_t width, bool by_product, int8_t* bytes);
   void (*compare_rounded)(const Meeting*, size_t count, const BytePanels&);
 
