@@ -62,8 +62,9 @@ void CellWalk::note_if_strange(float to_centre) {
   if (is_stranger_ || !(to_centre > effort_.strange)) return;
   is_stranger_ = true;
   effort_.breadth *= kStrangersBreadth, effort_.miss *= kStrangersMiss;
-  if (effort_.budget > kSmallBudget) effort_.budget = kStrangersBudget;
-  if (to_centre - effort_.strange > kAlienShare * std::abs(effort_.strange)) leeway_ = 0;
+  const bool is_alien = to_centre - effort_.strange > kAlienShare * std::abs(effort_.strange);
+  if (is_alien || effort_.budget > kSmallBudget) effort_.budget = kStrangersBudget;
+  if (is_alien) leeway_ = 0;
 }
 
 // Districts suit only queries that are like the rows.

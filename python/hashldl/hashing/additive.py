@@ -13,7 +13,7 @@ from hashldl._base.validation import check_finite
 from hashldl._rows.training_set import TrainingSet
 from hashldl.codes import check_codes, n_words, pack
 from hashldl.hashing.base import Hasher
-from hashldl.hashing.codebook_learning import USUAL_ROUNDS, USUAL_SAMPLES, learn_codebook
+from hashldl.hashing.codebook_learning import USUAL_ROUNDS, USUAL_SAMPLES, Schedule, learn_codebook
 
 _ENCODING_EFFORT = (16, 250)  # Sweeps of annealing, and steps of tabu search.
 
@@ -57,7 +57,7 @@ class AdditiveHash(Hasher):
     def _learn(self, data: TrainingSet) -> None:
         random, n_threads = generator(self.random_state), thread_count(self.n_jobs)
         X = data.sample(self.max_samples, random).features
-        settings = self.n_bits, self.max_iter, random, n_threads, self.verbose
+        settings = self.n_bits, Schedule(self.max_iter), random, n_threads, self.verbose
         self.codebook_, self.n_iter_ = learn_codebook(X, *settings), int(self.max_iter)
 
     def _project(self, X: Array, n_threads: int) -> Array:

@@ -1,5 +1,7 @@
 """Learning additive codes. Only very wide rows wait for scikit-learn to be imported."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from hashldl._base.progress import track
@@ -13,11 +15,18 @@ from hashldl.codes import pack
 from hashldl.hashing.codebook import MAX_CODEBOOK_BITS, Codebook, least_squares, without_outliers
 
 USUAL_ROUNDS, USUAL_SAMPLES = 20, 32_768
-_EFFORT = (10, 40)  # Sweeps of annealing, and steps of tabu search.
 _BATCH_ROWS = 8192
 _SPARE_AXES = 64
 # Plain alternation creeps, so the weights keep moving the way that they have been.
 _MOMENTUM, _STRIDE = 0.8, 1.5
+
+
+class Schedule(NamedTuple):
+    """Rounds of alternating. Each encodes by sweeps of annealing and then steps of tabu search."""
+
+    n_rounds: int
+    n_sweeps: int = 10
+    n_steps: int = 40
 
 
 def _leading_axes(Z: Array, count: int, random: np.random.Generator) -> Array:
@@ -45,12 +54,19 @@ def _greedy_codes(Y: Array, n_bits: int) -> Codes:
 
 
 def _alternate(
-    Y: Array, n_bits: int, n_rounds: int, random: np.random.Generator, n_threads: int, verbose: bool
+    Y: Array,
+    n_bits: int,
+    schedule: Schedule,
+    random: np.random.Generator,
+    n_threads: int,
+    verbose: bool,
 ) -> Codes:
+    n_rounds, n_sweeps, n_steps = schedule
+
     def encode(rows: Array, weights: Array) -> Codes:
         codebook = Codebook(np.zeros(Y.shape[1]), np.ones(Y.shape[1]), weights)
         targets = codebook.targets(rows, n_threads)
-        return pack(codebook.best_signs(targets, *_EFFORT, n_threads))
+        return pack(codebook.best_signs(targets, n_sweeps, n_steps, n_threads))
 
     weights = least_squares(_greedy_codes(Y, n_bits), n_bits, Y, n_threads)
     velocity = np.zeros_like(weights)
@@ -68,10 +84,15 @@ def _alternate(
 
 
 def learn_codebook(
-    X: Array, n_bits: int, n_rounds: int, random: np.random.Generator, n_threads: int, verbose: bool
+    X: Array,
+    n_bits: int,
+    schedule: Schedule,
+    random: np.random.Generator,
+    n_threads: int,
+    verbose: bool,
 ) -> Codebook:
     n_bits = check_integer("n_bits", n_bits, 1, MAX_CODEBOOK_BITS)
-    n_rounds = check_integer("max_iter", n_rounds)
+    check_integer("max_iter", schedule.n_rounds)
     check_finite(X)
     X = without_outliers(X)
     centring = find_centring(TrainingSet(X), n_threads).uniform()
@@ -79,5 +100,5 @@ def learn_codebook(
     with one_blas_thread():
         # Codes of this length reach only the leading axes, so the rounds work on those.
         axes = _leading_axes(sample_rows(Z, _BATCH_ROWS, random), n_bits + _SPARE_AXES, random)
-        codes = _alternate(Z @ axes, n_bits, n_rounds, random, n_threads, verbose)
+        codes = _alternate(Z @ axes, n_bits, schedule, random, n_threads, verbose)
         return Codebook.fitted(centring, codes, n_bits, Z, n_threads)

@@ -12,7 +12,7 @@ from hashldl.index.clustering import Clustering, Districts, in_frame
 
 # The share of the training rows that each round reads, and the fewest worth leaving any out for.
 _ROUNDS, _FEWEST_ROWS_PER_ROUND = (0.25, 0.25, 0.5, 0.5, 1, 1), 16_384
-_TRAINING_ROWS_PER_CELL, _TRAINING_ROWS_PER_ROOT = 64, 500
+_TRAINING_ROWS_PER_CELL, _TRAINING_ROWS_PER_ROOT, _MOST_TRAINING_SHARE = 64, 500, 0.5
 _FEWEST_ROWS_PER_CELL = 64  # On average. Fewer would not repay a visit.
 _FEWEST_MEMBERS = 3  # A centre of fewer training rows would give them away.
 # A cell this many times its own size from the origin is remote: see `cpp/index/centres.hpp`.
@@ -41,6 +41,8 @@ class Plan(NamedTuple):
         balanced = root * (np.clip(n_features / 16, 8, 16) if has_districts else 3.6)
         n_cells = max(1, int(min(balanced, n_rows / _FEWEST_ROWS_PER_CELL)))
         n_training_rows = min(_TRAINING_ROWS_PER_CELL * n_cells, _TRAINING_ROWS_PER_ROOT * root)
+        if has_districts:
+            n_training_rows = min(n_training_rows, _MOST_TRAINING_SHARE * n_rows)
         return cls(n_cells, int(n_training_rows), has_districts)
 
 

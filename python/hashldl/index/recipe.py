@@ -19,7 +19,7 @@ from hashldl._rows.training_set import TrainingSet
 from hashldl._saving.kinds import Unbuilt, built
 from hashldl.codes import n_words
 from hashldl.hashing.codebook import least_squares
-from hashldl.hashing.codebook_learning import USUAL_ROUNDS, USUAL_SAMPLES, learn_codebook
+from hashldl.hashing.codebook_learning import USUAL_ROUNDS, USUAL_SAMPLES, Schedule, learn_codebook
 from hashldl.index.blurring import blurred
 from hashldl.index.cell_learning import Learning
 from hashldl.index.components import count_bits
@@ -30,7 +30,8 @@ if TYPE_CHECKING:
     from hashldl.hashing.base import Hasher
 
 _TRAINING_ROWS, _TUNING_ROWS = 32_768, 16_384
-_ROUNDS_FOR_CELLS = 8  # Of AdditiveHash's training. Measuring a few more rows makes up the rest.
+# Rows in cells are encoded with little effort, and their components gain nothing from more.
+_FOR_CELLS = Schedule(n_rounds=8, n_sweeps=8, n_steps=0)
 _MAX_MISFIT_SHARE = 0.2
 
 
@@ -130,10 +131,10 @@ class Recipe:
         coded, n_threads = X, thread_count(n_jobs)
         if self.refits and self._is_additive:
             n_bits = count_bits(directions, n_rows) if self.chooses_bits else hasher.n_bits
-            n_rounds = _ROUNDS_FOR_CELLS if hasher.max_iter == USUAL_ROUNDS else hasher.max_iter
+            schedule = _FOR_CELLS if hasher.max_iter == USUAL_ROUNDS else Schedule(hasher.max_iter)
             random = random if hasher.random_state is None else generator(hasher.random_state)
             sample = TrainingSet(directions).sample(hasher.max_samples, random).features
-            codebook = learn_codebook(sample, n_bits, n_rounds, random, n_threads, hasher.verbose)
+            codebook = learn_codebook(sample, n_bits, schedule, random, n_threads, hasher.verbose)
             return codebook.components / codebook.scale
         if self.refits and not (self._is_fitted and self.needs_labels):
             hasher, coded = _fitted_copy(hasher, random, n_jobs, directions), directions
