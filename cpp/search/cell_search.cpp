@@ -6,10 +6,11 @@ namespace hashldl {
 namespace {
 
 constexpr size_t kFewestOrdered = 1000;
+constexpr size_t kRunsPerThread = 8;
 
 // Districts are numbered so that neighbours lie together. Queries in their order want much the same
 // centres and cells as those before.
-std::vector<size_t> in_order_of_districts(const CellJob& job) {
+std::vector<size_t> in_order_of_districts(const CellJob& job, size_t n_threads) {
   const VectorStore& queries = job.exact.queries;
   std::vector<size_t> order(queries.n_rows());
   std::iota(order.begin(), order.end(), 0);
@@ -17,7 +18,16 @@ std::vector<size_t> in_order_of_districts(const CellJob& job) {
   if (!districts || order.size() < kFewestOrdered) return order;
   const std::vector<uint32_t> homes = place(*districts, {queries, 0, false}, 1, job.workers).cells;
   std::ranges::stable_sort(order, {}, [&](size_t query) { return homes[query]; });
-  return order;
+  // Hard queries lie together too, so each thread takes runs from all along the order.
+  const size_t run = ceil_div(order.size(), kRunsPerThread * n_threads);
+  std::vector<size_t> dealt;
+  for (size_t thread = 0; thread < n_threads; ++thread) {
+    for (size_t first = thread * run; first < order.size(); first += n_threads * run) {
+      const auto queries = std::span(order).subspan(first, std::min(run, order.size() - first));
+      dealt.insert(dealt.end(), queries.begin(), queries.end());
+    }
+  }
+  return dealt;
 }
 
 }  // namespace
@@ -33,8 +43,8 @@ void search_cells(const Cells& cells, const Candidates& candidates, const Vector
     return search(scanner, {k}, workers, deliver);
   }
 
-  const std::vector<size_t> order = in_order_of_districts(job);
   const size_t n_threads = workers.threads_for(double(n_queries) * 3 * job.per_start);
+  const std::vector<size_t> order = in_order_of_districts(job, n_threads);
   const size_t n_batches =
       ceil_div(n_queries, WalkBatch::most_queries(job) * n_threads) * n_threads;
   const size_t size = ceil_div(n_queries, n_batches);
