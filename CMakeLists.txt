@@ -69,6 +69,8 @@ if(HASHLDL_PYTHON)
   file(GLOB binding_sources CONFIGURE_DEPENDS cpp/bindings/*.cpp)
   pybind11_add_module(_core NO_EXTRAS ${binding_sources})
   target_link_libraries(_core PRIVATE hashldl_core)
+  # Each file would spend most of its time on pybind11's headers.
+  set_target_properties(_core PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 7)
   install(TARGETS _core DESTINATION hashldl)
 endif()
 

@@ -7,10 +7,6 @@
 namespace hashldl {
 namespace {
 
-std::span<const float> span_of(const Array<float>& values) {
-  return {values.data(), size_t(values.size())};
-}
-
 std::shared_ptr<Centres> make_centres(const std::vector<double>& mean, double scale,
                                       const Array<float>& centres, const Array<float>& stretches,
                                       std::shared_ptr<Centres> districts,

@@ -7,6 +7,7 @@
 
 #include <initializer_list>
 #include <optional>
+#include <span>
 #include <string>
 
 #include "core/parallel.hpp"
@@ -66,6 +67,11 @@ class ReleasedGil {
 // The same, for a caller that holds the GIL.
 inline void check_signals() {
   if (PyErr_CheckSignals() != 0) throw py::error_already_set();
+}
+
+template <class T>
+std::span<const T> span_of(const Array<T>& values) {
+  return {values.data(), size_t(values.size())};
 }
 
 // Drops a reference from any thread, with or without the GIL.

@@ -15,8 +15,6 @@ constexpr const char* kElementNames[] = {"uint8", "float16", "float32", "float64
 
 using AnyIds = std::variant<Texts, Ids>;
 
-RowIds::Ids span_of(const Ids& ids) { return {ids.data(), size_t(ids.size())}; }
-
 // A text that is not in the index throws, or else becomes an integer that is not.
 Ids as_integers(const Contents& contents, const AnyIds& given, bool may_be_missing) {
   const Texts* texts = std::get_if<Texts>(&given);

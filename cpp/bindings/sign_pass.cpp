@@ -29,7 +29,7 @@ class Expander {
 
   template <class Scalar>
   Array<Scalar> expand(const py::array& X, const Labels& D) const {
-    const Rows rows = checked(X, D);
+    const Rows rows = checked(X, D ? &*D : nullptr);
     auto expanded = new_array<Scalar>({rows.n_rows, width()});
     Scalar* out = expanded.mutable_data();
     without_gil(1, [&](Workers& workers) { expand_rows(rows, expansion_, workers, out); });
@@ -37,7 +37,7 @@ class Expander {
   }
 
   Array<double> gram32(const py::array& X, const Labels& D, size_t n_threads) const {
-    const Rows rows = checked(X, D);
+    const Rows rows = checked(X, D ? &*D : nullptr);
     auto gram = zeros<double>({width(), width()});
     double* out = gram.mutable_data();
     without_gil(n_threads, [&](Workers& workers) { sum_gram(rows, expansion_, workers, out); });
@@ -49,7 +49,7 @@ class Expander {
   std::optional<Array<Out>> apply(const py::array& X, const Weights& weights,
                                   size_t n_threads) const {
     constexpr bool kCodes = std::is_same_v<Out, uint64_t>;
-    const Rows rows = checked(X, std::nullopt);
+    const Rows rows = checked(X);
     require(weights.width() == width(), "the weights have the wrong shape");
     auto result =
         new_array<Out>({rows.n_rows, kCodes ? words_for(weights.n_bits()) : weights.n_bits()});
@@ -67,7 +67,7 @@ class Expander {
 
   Array<double> sum_set_rows(const py::array& X, const Labels& D, const Array<uint64_t>& codes,
                              size_t n_bits, size_t n_threads) const {
-    const Rows rows = checked(X, D);
+    const Rows rows = checked(X, D ? &*D : nullptr);
     require_shape(codes, {rows.n_rows, words_for(n_bits)}, "codes");
     auto sums = zeros<double>({n_bits, width()});
     double* out = sums.mutable_data();
@@ -80,7 +80,7 @@ class Expander {
   std::pair<Array<double>, size_t> update_signs(const py::array& X, const Labels& D,
                                                 const Weights& weights, Array<uint64_t> codes,
                                                 size_t n_threads) const {
-    const Rows rows = checked(X, D);
+    const Rows rows = checked(X, D ? &*D : nullptr);
     require(weights.width() == width(), "the weights have the wrong shape");
     require_shape(codes, {rows.n_rows, words_for(weights.n_bits())}, "codes");
     auto change = zeros<double>({weights.n_bits(), width()});
@@ -97,11 +97,11 @@ class Expander {
  private:
   size_t width() const { return expanded_width(expansion_); }
 
-  Rows checked(const py::array& X, const Labels& D) const {
+  Rows checked(const py::array& X, const Array<double>* D = nullptr) const {
     Rows rows = rows_of(X, expansion_.n_features);
     if (row_weights_) require_shape(*row_weights_, {rows.n_rows}, "row_weights");
     if (expansion_.n_labels) {
-      require(D.has_value(), "labels are missing");
+      require(D, "labels are missing");
       require_shape(*D, {rows.n_rows, expansion_.n_labels}, "labels");
       rows.labels = D->data();
     }

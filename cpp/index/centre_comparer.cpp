@@ -10,9 +10,9 @@
 namespace hashldl {
 namespace {
 
-// The districts that a row is placed among hold most of this many nearest cells. More cells need
-// more districts, by this power.
-constexpr double kCellsFromHomes = 48, kWidening = 0.6;
+// The districts that a row is placed among hold most of its nearest cells, up to this share of
+// their own. More cells need more districts, by this power.
+constexpr double kNearestShare = 0.047, kWidening = 0.6;
 
 size_t with_spare(size_t n_vectors) { return n_vectors == 1 ? 1 : n_vectors + kQueryPadding; }
 
@@ -42,8 +42,9 @@ void CentreComparer::choose_districts(size_t i, size_t count) {
   const Districts& districts = centres_.districts;
   const CentreResults found = of_districts_->results(i);
   const OrderingKernels& ordering = ordering_kernels();
-  const double widening = std::pow(std::max(double(count) / kCellsFromHomes, 1.0), kWidening);
   const size_t n_all = districts.centres->count, first = unsorted_.size();
+  const double from_homes = kNearestShare * double(districts.n_homes * centres_.count / n_all);
+  const double widening = std::pow(std::max(double(count) / from_homes, 1.0), kWidening);
   // Districts may be so small that the usual number of them holds too few cells.
   for (size_t n = size_t(double(districts.n_homes) * widening);; n *= 2) {
     n = std::min(n, n_all);

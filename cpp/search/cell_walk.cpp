@@ -15,6 +15,9 @@ constexpr float kHomeRatio = 1.02f;
 constexpr double kLateRank = 4, kEasing = 0.45, kLeastBreadth = 2.2;
 // A walk that goes by its margin keeps this share of the breadth, in case the margin misleads it.
 constexpr double kBreadthBesideMargin = 0.4;
+// It keeps all, if its witnesses' squared distance and its centre's differ by this factor. Far ones
+// are beyond its own cluster, where the next could lie anywhere. Near ones may be mere noise.
+constexpr float kUnlikeDistance = 4;
 // The margin shrinks as nearer rows are found, so a round takes at most this many times the cells.
 constexpr size_t kMostGrowth = 16;
 // A query that needs many more cells tends to measure more rows, by this power of their growth.
@@ -280,16 +283,18 @@ size_t CellWalk::count_wanted_cells() {
   }
   // Removals or a filter may have left only rows that are unlike the query.
   note_if_strange(float_of(order_[first].distance));
+  const float witness = bound ? float_of(bound) : 0;
+  const bool trusts_margin = goes_by_margin() && witness <= kUnlikeDistance * to_nearest_ &&
+                             to_nearest_ <= kUnlikeDistance * witness;
   const double usual = place.value();
   const double easing = std::pow(kLateRank * std::sqrt(job_.depth) / usual, kEasing);
   double breadth = std::min(effort_.breadth, std::max(effort_.breadth * easing, kLeastBreadth));
   if (is_stranger_) breadth = effort_.breadth;
-  if (goes_by_margin()) breadth = std::max(kLeastBreadth, kBreadthBesideMargin * breadth);
+  if (trusts_margin) breadth = std::max(kLeastBreadth, kBreadthBesideMargin * breadth);
   // A little more than is wanted saves another round.
   const double wanted = usual * breadth;
   const size_t count = wanted > double(n_planned_) ? size_t(1.15 * wanted) + 1 : n_planned_;
-  return goes_by_margin() ? std::max(count, count_within_margin(bound ? float_of(bound) : 0))
-                          : count;
+  return goes_by_margin() ? std::max(count, count_within_margin(witness)) : count;
 }
 
 bool CellWalk::advance() {

@@ -16,7 +16,11 @@
 #if defined(__GNUC__) || defined(__clang__)
 #define HASHLDL_INLINE inline __attribute__((always_inline))
 #define HASHLDL_NOINLINE __attribute__((noinline))
+#if defined(__SANITIZE_ADDRESS__)
+#define HASHLDL_UNROLL  // Unrolled checks would take minutes to compile.
+#else
 #define HASHLDL_UNROLL _Pragma("GCC unroll 32")
+#endif
 #else
 #define HASHLDL_INLINE __forceinline
 #define HASHLDL_NOINLINE __declspec(noinline)

@@ -150,7 +150,7 @@ def test_districts_give_a_query_the_same_results_alone_and_in_a_long_batch(
         assert_array_equal(index.search(Q[some], recall=0.8, n_jobs=1), together[:, some])
 
 
-@pytest.mark.parametrize(("n_dimensions", "n_copies"), [(2, 1), (10, 2)])
+@pytest.mark.parametrize(("n_dimensions", "n_copies"), [(2, 1), (14, 2)])
 def test_rows_get_second_cells_where_neighbours_are_scattered(n_dimensions, n_copies, monkeypatch):
     monkeypatch.setattr(cell_learning, "_LEAST_SAVED_ROWS", 1000)
     index = VectorIndex(16, random_state=0)

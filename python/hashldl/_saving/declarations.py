@@ -361,7 +361,6 @@ HAMMING_INDEX = Record(
     "HammingIndex", metric=Scalar("hamming", "jaccard"), rows=INDEX_ROWS, n_bits=BITS, blocks=BLOCKS
 )
 
-ANY_HASHER = OneOf("class", {hasher.name: hasher for hasher in HASHERS})
 UNBUILT_HASHER = UnbuiltModel("class", {hasher.name: hasher for hasher in HASHERS})
 BIAS_BITS = Scalar(int, within=(4, 8), counts="bits of bias")
 SCORER = Record(

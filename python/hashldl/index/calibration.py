@@ -21,6 +21,7 @@ from hashldl.index.trial import Effort, Trial
 _RUNG_RATIO = 2.5
 _RUNGS = 0.2 / _RUNG_RATIO ** np.arange(8)
 _LEVEL_FALL = 1.15  # Misses that fall by less from one rung to the next are as good as level.
+_SAFETY = 0.8  # A few hundred queries should keep the promise too, and not just half the time.
 _TOLERANCE = 0.003  # By how much luck may overstate the recall.
 # A query gives up at this share of an exact search's cost, unless many usual ones need more.
 _BUDGET, _MAX_BUDGET = 0.35, 1.0
@@ -78,8 +79,9 @@ class Calibration(Storable):
         rungs = []
         for miss in _RUNGS:
             missed, costs = trial.run(cells, untried.nominal(miss, _MAX_BUDGET))
-            # New queries tend to lie farther out than stored rows do, and to be harder.
-            bound = max(_at_worst(missed), _at_worst(missed[: len(missed) // 2 + 1]))
+            # New queries tend to lie farther out than stored rows do, and may lack near copies.
+            kinds = missed, missed[: len(missed) // 2 + 1], missed[::2], missed[1::2]
+            bound = max(_at_worst(kind) for kind in kinds if len(kind))
             rungs.append((bound, costs.mean(), np.quantile(costs, 0.99)))
             if costs.mean() >= _MAX_COST or bound < min(miss, _RUNGS[-2]):
                 break
@@ -100,7 +102,8 @@ class Calibration(Storable):
         )
 
     def _stricter(self, miss: float) -> float:
-        """Return the nominal miss whose settings gave at most this one."""
+        """Return the nominal miss whose settings gave safely less than this one."""
+        miss *= _SAFETY
         rungs = _RUNGS[: len(self.misses)]
         worst = np.maximum.accumulate(self.misses[::-1])[::-1].clip(1e-9)
         if miss < worst[-1]:

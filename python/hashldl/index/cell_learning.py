@@ -38,17 +38,23 @@ class Learning:
     random: np.random.Generator
     n_threads: int
 
-    def _distinct_sample(self, contents: _core.Contents, count: int) -> tuple[Array, Array]:
+    def _distinct_sample(
+        self, contents: _core.Contents, among: Array, count: int
+    ) -> tuple[Array, Array]:
         """Return up to `count` shuffled rows that differ, and their numbers."""
-        places = self.random.choice(contents.n_present, min(count, contents.n_present), False)
-        rows = contents.present_rows()[places]
+        rows = among[self.random.choice(len(among), min(count, len(among)), False)]
         X = coded_rows(contents, rows, self.metric)
         firsts = equal_rows(X).first_rows
         return (X, rows) if len(firsts) == len(X) else (X[firsts], rows[firsts])
 
-    def _trial(self, contents: _core.Contents, clustering: Clustering) -> Trial:
-        X, rows = self._distinct_sample(contents, 3 * _TRIAL_QUERIES)
-        count = min(_TRIAL_QUERIES, contents.n_present // 8 + 1)
+    def _for_trial(self, contents: _core.Contents) -> tuple[Array, Array]:
+        """Return rows to measure from their centres, and the numbers of those to search for."""
+        X, rows = self._distinct_sample(contents, contents.present_rows(), 3 * _TRIAL_QUERIES)
+        return X, rows[: min(_TRIAL_QUERIES, contents.n_present // 8 + 1)]
+
+    def _trial(
+        self, contents: _core.Contents, clustering: Clustering, X: Array, rows: Array
+    ) -> Trial:
         if self.metric == "inner_product":
             gaps = clustering.nearest_cells(X, 1, True, self.n_threads)[0][:, 0]
             strange = float(np.quantile(gaps, _FAMILIAR))
@@ -57,7 +63,7 @@ class Learning:
             # A margin grows with the distance of a query's neighbours, and so covers more.
             usual, far = np.quantile(gaps.astype(float), [0.5, _FAMILIAR])
             strange = float(far + (far - usual) / 4)
-        chosen = np.argsort(-gaps[:count], kind="stable")
+        chosen = np.argsort(-gaps[: len(rows)], kind="stable")
         queries = rows[chosen], X[chosen]
         return Trial(contents, *queries, clustering, self.metric, strange, self.n_threads)
 
@@ -85,10 +91,13 @@ class Learning:
         plan = Plan.for_rows(
             contents.n_present, contents.n_features, self.metric == "inner_product"
         )
-        X = self._distinct_sample(contents, max(_CODED_ROWS, plan.n_training_rows))[0]
+        # A centre leans toward the rows that it was learned from, as it will not toward a query.
+        measured, tried = self._for_trial(contents)
+        others = np.setdiff1d(contents.present_rows(), tried, assume_unique=True)
+        X = self._distinct_sample(contents, others, max(_CODED_ROWS, plan.n_training_rows))[0]
         clustering = learn_centres(X, plan, self.n_threads)
         X = X[-_CODED_ROWS:].copy()
-        trial = self._trial(contents, clustering)
+        trial = self._trial(contents, clustering, measured, tried)
         directions = blurred(clustering.directions(X, self.n_threads))
         coder = CellCoder(
             *clustering.frame,
@@ -110,5 +119,5 @@ class Learning:
         return coder.coded(contents, self.metric, self.n_threads)
 
     def calibrate(self, contents: _core.Contents, coder: CellCoder) -> Calibration:
-        trial = self._trial(contents, coder.clustering)
+        trial = self._trial(contents, coder.clustering, *self._for_trial(contents))
         return Calibration.measured(trial, contents.cells, coder.n_copies, coder.by_product)

@@ -10,8 +10,8 @@ from hashldl.index.clustering import Clustering
 from hashldl.index.vector_input import coded_rows
 
 _K = 10
-# A new query may lack the near copies that a stored row has, so a trial leaves out those of a
-# row's first neighbours that are this much nearer than the next.
+# A new query may lack the near copies that a stored row has, so for every other row a trial
+# leaves out those of its first neighbours that are this much nearer than the next.
 _TWINS, _TWIN_RATIO = 50, 0.8
 _MOST_RANKED = 1024
 
@@ -49,7 +49,7 @@ class Trial:
         strange: float,
         n_threads: int,
     ) -> None:
-        self.strange, self.n_rows = strange, contents.n_present
+        self.strange = strange
         self._queries, self._metric, self._n_threads = queries, metric, n_threads
         # Without their ids, rows are known by their numbers.
         _, self._contents, present = _core.numbered(contents.searchable())
@@ -57,6 +57,7 @@ class Trial:
         self._others[present] = True
         self._others[rows] = False
         neighbours, self._limits = self._true_neighbours()
+        self.n_rows = int(self._others.sum())
 
         n_cells, self._scale = len(clustering.centres), clustering.frame.scale[0]
         n_ranked, by_product = min(n_cells, _MOST_RANKED), metric == "inner_product"
@@ -77,7 +78,7 @@ class Trial:
         )
         if self._metric != "inner_product":
             ratio = _TWIN_RATIO ** (2 if self._metric == "cosine" else 1)
-            twins = rows[distances < ratio * distances[:, -_K, None]]
+            twins = rows[::2][distances[::2] < ratio * distances[::2, -_K, None]]
             self._others[twins[: len(others) // 4]] = False
             self._others[rows[:, -_K:]] = True
         nearest = np.argsort(~self._others[rows], axis=1, kind="stable")[:, :_K]
