@@ -38,13 +38,21 @@ py::tuple average(const Averager& averager, const Array<uint32_t>& hits, size_t 
   return py::make_tuple(means, is_tied);
 }
 
+BoxedCodes make_boxes(const Contents& distinct) {
+  const BlockStore& codes = codes_of(distinct, Arrangement::kBits);
+  return without_gil(1, [&](Workers& workers) { return BoxedCodes(codes, workers); });
+}
+
 Array<double> average_nearest(const Averager& averager, const Contents& distinct,
-                              const Codes& queries, const std::vector<size_t>& ks,
+                              const BoxedCodes* boxes, const Codes& queries,
+                              const std::vector<size_t>& ks,
                               const std::optional<std::vector<uint32_t>>& own, size_t n_threads) {
   const BlockStore& codes = codes_of(distinct, Arrangement::kBits);
   const Groups& groups = averager.groups();
   const size_t n_queries = count_codes(codes, queries);
   require(codes.n_rows() <= groups.sizes.size(), "each code needs its group");
+  require(!boxes || (boxes->n_bits() == codes.n_bits() && boxes->n_rows() <= codes.n_rows()),
+          "the boxes do not match the codes");
   require(!ks.empty() && ks[0] > 0 && std::is_sorted(ks.begin(), ks.end()), "ks must ascend");
   if (own) {
     require(own->size() == n_queries, "each query needs its own row");
@@ -54,7 +62,7 @@ Array<double> average_nearest(const Averager& averager, const Contents& distinct
   double* out = means.mutable_data();
   without_gil(n_threads, [&](Workers& workers) {
     const uint32_t* own_rows = own ? own->data() : nullptr;
-    averager.average_nearest(codes, queries.data(), n_queries, ks, own_rows, workers, out);
+    averager.average_nearest(codes, boxes, queries.data(), n_queries, ks, own_rows, workers, out);
   });
   return means;
 }
@@ -72,6 +80,9 @@ void bind_averaging(py::module_& module) {
       .def_property_readonly("group_of_row", copy_of<&Groups::group_of_row>)
       .def_property_readonly("first_rows", copy_of<&Groups::first_rows>)
       .def_property_readonly("sizes", copy_of<&Groups::sizes>);
+  py::class_<BoxedCodes>(module, "BoxedCodes")
+      .def(py::init(&make_boxes))
+      .def("share_scanned", &BoxedCodes::share_scanned);
   py::class_<Averager>(module, "Averager")
       .def(py::init(&make_averager))
       .def_property_readonly("width", &Averager::width)

@@ -79,16 +79,19 @@ bool Averager::average(std::span<const Hit> hits, std::span<const size_t> ks, ui
   return end == hits.size();
 }
 
-void Averager::average_nearest(const BlockStore& codes, const uint64_t* queries, size_t n_queries,
+void Averager::average_nearest(const BlockStore& codes, const BoxedCodes* boxes,
+                               const uint64_t* queries, size_t n_queries,
                                std::span<const size_t> ks, const uint32_t* own_rows,
                                Workers& workers, double* means) const {
   const Probes probes = code_probes(queries, n_queries, codes.n_bits(), CodeMetric::kHamming);
   const SelectionRule<uint32_t> rule{.k = ks.back() + (own_rows ? 1 : 0),
                                      .weights = groups_->sizes.data()};
-  search(block_scanner(codes, nullptr, probes), rule, workers, [&](size_t query, auto&& hits) {
+  const auto deliver = [&](size_t query, auto&& hits) {
     const uint32_t own_row = own_rows ? own_rows[query] : kNoRow;
     average(hits, ks, own_row, n_queries * width_, means + query * width_);
-  });
+  };
+  if (boxes) return boxes->search(codes, queries, n_queries, rule, workers, deliver);
+  search(block_scanner(codes, nullptr, probes), rule, workers, deliver);
 }
 
 }  // namespace hashldl

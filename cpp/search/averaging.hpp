@@ -2,8 +2,7 @@
 // merged into one group first and a query's cost does not grow with the ties.
 #pragma once
 
-#include "index/block_store.hpp"
-#include "kernels/hits.hpp"
+#include "search/boxed_codes.hpp"
 
 namespace hashldl {
 
@@ -33,10 +32,11 @@ class Averager {
   bool average(std::span<const Hit> hits, std::span<const size_t> ks, uint32_t own_row,
                size_t stride, double* means) const;
 
-  // Fills means (ks x queries x width). `codes` has each group's code, and `own_rows` may be null.
-  void average_nearest(const BlockStore& codes, const uint64_t* queries, size_t n_queries,
-                       std::span<const size_t> ks, const uint32_t* own_rows, Workers& workers,
-                       double* means) const;
+  // Fills means (ks x queries x width). `codes` has each group's code, and `boxes` their first.
+  // Those and `own_rows` may be null.
+  void average_nearest(const BlockStore& codes, const BoxedCodes* boxes, const uint64_t* queries,
+                       size_t n_queries, std::span<const size_t> ks, const uint32_t* own_rows,
+                       Workers& workers, double* means) const;
 
  private:
   std::shared_ptr<const Groups> groups_;

@@ -11,18 +11,6 @@ constexpr double kNanosecondsPerHit = 20, kNanosecondsPerKthBlock = 20;
 // Fetching a block from memory costs as much as a few queries do.
 constexpr double kQueriesPerFetch = 3;
 
-void scan_run(BlockRun run, const uint32_t* rows, Probe& probe, Selection<uint32_t>& selection) {
-  Hit hits[kSinkHits + kBlockRows];
-  while (run.n_blocks) {
-    const auto limit = selection.limit(rows ? rows[run.first_row] : run.first_row);
-    if (!limit) return;
-    HitSink sink{hits, 0, std::min(selection.room(), kSinkHits), selection.k()};
-    advance(run, probe.scan(run, *limit, sink));
-    for (size_t i = 0; rows && i < sink.count; ++i) hits[i].row = rows[hits[i].row];
-    if (sink.count) selection.add({hits, sink.count});
-  }
-}
-
 class BlockBatch final : public Batch<uint32_t> {
  public:
   BlockBatch(const BlockStore& store, const uint64_t* mask, const Probes& probes,
@@ -99,6 +87,18 @@ class BlockBatch final : public Batch<uint32_t> {
 };
 
 }  // namespace
+
+void scan_run(BlockRun run, const uint32_t* rows, Probe& probe, Selection<uint32_t>& selection) {
+  Hit hits[kSinkHits + kBlockRows];
+  while (run.n_blocks) {
+    const auto limit = selection.limit(rows ? rows[run.first_row] : run.first_row);
+    if (!limit) return;
+    HitSink sink{hits, 0, std::min(selection.room(), kSinkHits), selection.k()};
+    advance(run, probe.scan(run, *limit, sink));
+    for (size_t i = 0; rows && i < sink.count; ++i) hits[i].row = rows[hits[i].row];
+    if (sink.count) selection.add({hits, sink.count});
+  }
+}
 
 Scanner<uint32_t> block_scanner(const BlockStore& store, const uint64_t* mask,
                                 const Probes& probes) {

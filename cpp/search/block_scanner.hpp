@@ -32,6 +32,10 @@ struct Probes {
   Unpacking unpacking = {};
 };
 
+// Adds a run's hits to a selection. Unless `rows` is null, it names the row at each place. Rows
+// must ascend, unless the selection keeps all that tie.
+void scan_run(BlockRun run, const uint32_t* rows, Probe& probe, Selection<uint32_t>& selection);
+
 // The store, the mask and the probes must outlive the result.
 Scanner<uint32_t> block_scanner(const BlockStore& store, const uint64_t* mask,
                                 const Probes& probes);

@@ -16,22 +16,40 @@ int8_t as_signed(size_t rank) { return int8_t(int(rank) - 128); }
 std::optional<SweptTrees> SweptTrees::of(std::span<const TreeNode> nodes,
                                          std::span<const uint32_t> roots,
                                          std::span<const uint32_t> leaves) {
+  // Children come after their parents.
+  std::vector<uint32_t> n_leaves(nodes.size(), 1);
+  for (size_t i = nodes.size(); i--;) {
+    const uint32_t left = nodes[i].left;
+    if (left != i) n_leaves[i] = std::min<size_t>(n_leaves[left] + n_leaves[left + 1], kSlots + 1);
+  }
   SweptTrees swept;
   std::vector<TreeNode> forks;
-  for (const uint32_t root : roots) {
+  // Splits the nodes with more than so many leaves, and returns the node in each slot, or none.
+  const auto add_piece = [&](uint32_t root, size_t most_leaves) -> std::vector<uint32_t> {
     std::vector<uint32_t> node_of_slot{root};
     for (size_t slot = 0; slot < node_of_slot.size(); ++slot) {
-      while (nodes[node_of_slot[slot]].left != node_of_slot[slot]) {
+      while (n_leaves[node_of_slot[slot]] > most_leaves) {
         // Only trees that share their nodes could have more forks than there are nodes.
-        if (node_of_slot.size() == kSlots || forks.size() == nodes.size()) return std::nullopt;
+        if (node_of_slot.size() == kSlots || forks.size() == nodes.size()) return {};
         const TreeNode& fork = forks.emplace_back(nodes[node_of_slot[slot]]);
         swept.splits_.push_back({0, 0, int8_t(slot), int8_t(node_of_slot.size())});
         node_of_slot[slot] = fork.left;
         node_of_slot.push_back(fork.left + 1);
       }
-      swept.leaf_of_slot_.push_back(leaves[node_of_slot[slot]]);
     }
     swept.first_splits_.push_back(forks.size());
+    swept.first_slots_.push_back(swept.leaf_of_slot_.size());
+    return node_of_slot;
+  };
+  for (const uint32_t root : roots) {
+    const std::vector<uint32_t> parts = add_piece(root, kSlots);
+    if (parts.empty()) return std::nullopt;
+    for (const uint32_t part : parts) {
+      const std::vector<uint32_t> ends = add_piece(part, 1);
+      if (ends.empty()) return std::nullopt;
+      for (const uint32_t end : ends) swept.leaf_of_slot_.push_back(leaves[end]);
+    }
+    swept.first_pieces_.push_back(swept.first_slots_.size());
   }
   swept.place_on_scales(forks);
   if (swept.scales_.size() > UINT32_MAX / kSweptRows) return std::nullopt;
@@ -73,10 +91,16 @@ std::vector<int8_t> SweptTrees::rank(const double* X, size_t n_rows, size_t n_co
   return ranks;
 }
 
-const uint32_t* SweptTrees::sweep(size_t tree, const int8_t* ranks, uint8_t* slots) const {
-  const size_t first = first_splits_[tree];
-  sweep_kernels().sweep(splits_.data() + first, first_splits_[tree + 1] - first, ranks, slots);
-  return &leaf_of_slot_[first + tree];  // A tree has one more slot than splits.
+void SweptTrees::sweep(size_t tree, const int8_t* ranks, Ends& ends) const {
+  const auto sweep_piece = [&](size_t piece, const uint8_t* parts, size_t part, uint8_t* slots) {
+    const size_t first = first_splits_[piece], count = first_splits_[piece + 1] - first;
+    sweep_kernels().sweep(splits_.data() + first, count, ranks, parts, uint8_t(part), slots);
+  };
+  const size_t trunk = first_pieces_[tree], n_parts = first_pieces_[tree + 1] - trunk - 1;
+  sweep_piece(trunk, nullptr, 0, ends.parts);
+  for (size_t part = 0; part < n_parts; ++part)
+    sweep_piece(trunk + 1 + part, part ? ends.parts : nullptr, part, ends.slots);
+  ends.first_slots = &first_slots_[trunk + 1], ends.leaves = leaf_of_slot_.data();
 }
 
 }  // namespace hashldl

@@ -1,4 +1,5 @@
-// Small trees, laid out for the sweep kernel.
+// Trees laid out for the sweep kernel. A slot is a byte, so a tree of over 256 leaves has a trunk,
+// whose slots are parts that are small enough.
 #pragma once
 
 #include <optional>
@@ -17,7 +18,7 @@ struct TreeNode {
 
 class SweptTrees {
  public:
-  // `leaves` numbers the nodes that are leaves. Gives nothing if a tree has over 256 of them.
+  // `leaves` numbers the nodes that are leaves. Gives nothing if a tree has over 256 parts.
   static std::optional<SweptTrees> of(std::span<const TreeNode> nodes,
                                       std::span<const uint32_t> roots,
                                       std::span<const uint32_t> leaves);
@@ -25,8 +26,15 @@ class SweptTrees {
   // Replaces the values of up to kSweptRows rows by their ranks among the thresholds.
   std::vector<int8_t> rank(const double* X, size_t n_rows, size_t n_columns) const;
 
-  // Writes the slots of kSweptRows ranked rows, and returns the number of each slot's leaf.
-  const uint32_t* sweep(size_t tree, const int8_t* ranks, uint8_t* slots) const;
+  // Where kSweptRows rows have ended in one tree.
+  struct Ends {
+    uint8_t parts[kSweptRows] = {}, slots[kSweptRows] = {};
+    const uint32_t *first_slots, *leaves;
+
+    uint32_t leaf(size_t row) const { return leaves[first_slots[parts[row]] + slots[row]]; }
+  };
+  void sweep(size_t tree, const int8_t* ranks, Ends& ends) const;
+  size_t n_splits() const { return splits_.size(); }
 
  private:
   // Up to 255 ascending thresholds of one column, so that a rank fits in a byte.
@@ -39,7 +47,8 @@ class SweptTrees {
 
   std::vector<Scale> scales_;
   std::vector<SweptSplit> splits_;
-  std::vector<uint32_t> first_splits_{0}, leaf_of_slot_;
+  // A tree is a run of pieces: its trunk, and then its parts.
+  std::vector<uint32_t> first_pieces_{0}, first_splits_{0}, first_slots_, leaf_of_slot_;
 };
 
 }  // namespace hashldl

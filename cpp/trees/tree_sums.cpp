@@ -8,7 +8,8 @@ namespace hashldl {
 namespace {
 
 constexpr size_t kWalks = 8;  // Side by side, they hide each other's waits for memory.
-constexpr size_t kFewestSweptRows = 8;
+// A sweep takes as long for a few rows as for all. So many of its splits cost one more walk.
+constexpr size_t kFewestSweptRows = 8, kSplitsPerWalk = 32;
 
 void add_leaves(const float* const (&leaves)[kWalks], size_t stride, float* total) {
   for (size_t k = 0; k < stride; k += 4) {
@@ -71,14 +72,13 @@ void TreeSums::walk(const double* X, size_t n_rows, size_t n_columns, float* tot
 
 void TreeSums::sweep(const double* X, size_t n_rows, size_t n_columns, float* totals) const {
   const std::vector<int8_t> ranks = swept_->rank(X, n_rows, n_columns);
+  SweptTrees::Ends ends[kWalks];
   for (size_t tree = 0; tree < roots_.size(); tree += kWalks) {
-    uint8_t slots[kWalks][kSweptRows];
-    const uint32_t* leaves[kWalks];
-    for (size_t j = 0; j < kWalks; ++j) leaves[j] = swept_->sweep(tree + j, ranks.data(), slots[j]);
+    for (size_t j = 0; j < kWalks; ++j) swept_->sweep(tree + j, ranks.data(), ends[j]);
     for (size_t i = 0; i < n_rows; ++i) {
       const float* reached[kWalks];
       for (size_t j = 0; j < kWalks; ++j) {
-        reached[j] = values_.data() + leaves[j][slots[j][i]] * stride_;
+        reached[j] = values_.data() + ends[j].leaf(i) * stride_;
       }
       add_leaves(reached, stride_, totals + i * stride_);
     }
@@ -87,10 +87,12 @@ void TreeSums::sweep(const double* X, size_t n_rows, size_t n_columns, float* to
 
 void TreeSums::sum(const double* X, size_t n_rows, size_t n_columns, Workers& workers,
                    double* sums) const {
+  const size_t splits_per_tree =
+      swept_ ? swept_->n_splits() / std::max<size_t>(1, roots_.size()) : 0;
   const auto task = [&](size_t number, size_t) {
     const size_t first = number * kSweptRows, count = std::min(kSweptRows, n_rows - first);
     std::vector<float> totals(count * stride_);
-    if (swept_ && count >= kFewestSweptRows) {
+    if (swept_ && count >= kFewestSweptRows + splits_per_tree / kSplitsPerWalk) {
       sweep(X + first * n_columns, count, n_columns, totals.data());
     } else {
       walk(X + first * n_columns, count, n_columns, totals.data());
@@ -100,7 +102,8 @@ void TreeSums::sum(const double* X, size_t n_rows, size_t n_columns, Workers& wo
     }
   };
   const size_t n_tasks = (n_rows + kSweptRows - 1) / kSweptRows;
-  const double nanoseconds = (swept_ ? 1.5 : 10.0) * double(n_rows * roots_.size());
+  const double nanoseconds =
+      (swept_ ? 1.5 + 0.01 * double(splits_per_tree) : 10.0) * double(n_rows * roots_.size());
   workers.run(n_tasks, workers.threads_for(nanoseconds), task);
 }
 

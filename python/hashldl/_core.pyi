@@ -197,6 +197,10 @@ class Groups:
     sizes: Array
     def __init__(self, rows: Codes, /) -> None: ...
 
+class BoxedCodes:
+    def __init__(self, distinct: Contents, /) -> None: ...
+    def share_scanned(self, k: int, /) -> float: ...
+
 class Averager:
     width: int
     def __init__(self, groups: Groups, values: Array, /) -> None: ...
@@ -204,6 +208,7 @@ class Averager:
     def average_nearest(
         self,
         distinct: Contents,
+        boxes: BoxedCodes | None,
         queries: Codes,
         ks: Sequence[int],
         own: Sequence[int] | None,

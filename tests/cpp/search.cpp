@@ -100,10 +100,36 @@ TEST_CASE("tied groups share the remaining weight") {
     const auto groups = std::make_shared<Groups>(codes.data(), codes.size(), 1, workers);
     double means[2];
     Averager(groups, unowned<double>(values), 1)
-        .average_nearest(added_in_steps(distinct, 3, 4), codes.data(), 1, ks, nullptr, workers,
-                         means);
+        .average_nearest(added_in_steps(distinct, 3, 4), nullptr, codes.data(), 1, ks, nullptr,
+                         workers, means);
     CHECK(means[0] == 8);
     CHECK(means[1] == doctest::Approx((8 + (3 + 9) * 2 / 4.0) / 3));
+  });
+}
+
+TEST_CASE("concurrent: boxed codes find the rows that a scan does") {
+  // Runs of ones, whose ends are two dimensions. The last rows lie beyond the boxes.
+  std::vector<uint64_t> codes;
+  for (size_t i = 0; i < 64 * 64 + 100; ++i)
+    codes.insert(codes.end(), {low_bits(i * 37 % 64), low_bits(i / 64 % 64)});
+  const std::vector<uint32_t> weights(codes.size() / 2, 1);
+  on_every_level([&] {
+    Workers workers(2);
+    const BlockStore store = BlockStore(128).appended(codes.data(), weights.size(), workers);
+    const BoxedCodes boxes(store, workers);
+    CHECK(boxes.share_scanned(5) < 0.6);
+    const SelectionRule<uint32_t> rule{.k = 30, .weights = weights.data()};
+    const auto into = [](std::vector<std::vector<Hit>>& found) {
+      return [&](size_t query, std::vector<Hit>&& hits) {
+        std::erase_if(hits, [last = hits[29]](Hit hit) { return hit.distance > last.distance; });
+        found[query] = hits;
+      };
+    };
+    std::vector<std::vector<Hit>> boxed(300), scanned(300);
+    boxes.search(store, codes.data(), 300, rule, workers, into(boxed));
+    const Probes probes = code_probes(codes.data(), 300, 128, CodeMetric::kHamming);
+    search(block_scanner(store, nullptr, probes), rule, workers, into(scanned));
+    CHECK(boxed == scanned);
   });
 }
 

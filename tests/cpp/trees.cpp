@@ -252,7 +252,7 @@ struct RandomTrees {
 };
 
 TEST_CASE("sums of leaves match plain walks") {
-  for (size_t n_leaves : {1, 2, 130, 256, 257}) {
+  for (size_t n_leaves : {1, 2, 130, 256, 257, 1300}) {
     const RandomTrees trees(9, n_leaves, n_leaves % 6 + 1);
     for (size_t n_rows : {0, 7, 8, 259}) trees.check(n_rows, 1);
   }

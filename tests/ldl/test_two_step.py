@@ -179,3 +179,15 @@ def test_neighbours_that_earn_nothing_are_not_searched(monkeypatch):
     model = TwoStepLDL(random_state=0).fit(X, D)
     model.averager_ = None
     assert model.score(X, D) > metrics.intersection(D, 0 * D + D.mean(axis=0))
+
+
+@pytest.mark.parametrize("half", [0, 1])
+def test_a_long_batch_that_skips_an_unused_half_predicts_as_short_ones_do(half):
+    random = np.random.default_rng(0)
+    X = random.normal(size=(900, 60))
+    D = np.exp(X[:, :5]) / np.exp(X[:, :5]).sum(axis=1, keepdims=True)
+    model = TwoStepLDL(random_state=0).fit(X[:300], D[:300])
+    model.pooling_weights_ = np.eye(5)[half]
+    assert_array_equal(
+        model.predict(X), np.vstack([model.predict(part) for part in np.split(X, 9)])
+    )

@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
-from hashldl import HammingIndex
+from hashldl import HammingIndex, _core
 from hashldl.ldl.averaging import CodeAverager
 from reference import search as reference
 from samples import random_bits
@@ -89,6 +89,38 @@ def test_averaging_can_leave_out_each_querys_own_row(kernel, matrices, seed):
     assert_allclose(
         averager.average_others(reference.pack(queries), own, ks, 1), expected, atol=1e-9
     )
+
+
+@settings(max_examples=8)
+@given(st.sampled_from([24, 70, 256]), st.sampled_from([1, 2, 5]), neighbour_counts, seeds)
+def test_boxes_change_no_average(kernel, n_bits, n_dimensions, k, seed):
+    random = np.random.default_rng(seed)
+    points = random.normal(size=(6600, n_dimensions + 1)) ** np.append(np.ones(n_dimensions), 0)
+    bits = points @ random.normal(size=(n_dimensions + 1, n_bits)) > 0
+    bits ^= random.random(bits.shape) < 0.002
+    bits[:, :12] = random.random((len(bits), 12)) < 0.5  # So that many codes are distinct.
+    codes, D = reference.pack(bits), random.dirichlet(np.ones(3), len(bits))
+    queries, averager = codes[-100:], CodeAverager(n_bits, codes[:6300], D[:6300])
+    averager = averager.added(codes[6300:6400], D[6300:6400], np.ones(100))
+    boxes = _core.BoxedCodes(averager._distinct)
+    averager = averager.added(codes[6400:6500], D[6400:6500], np.ones(100))
+    scanned = averager.average(queries, k, 1)
+    averager._boxes = boxes
+    assert_array_equal(averager.average(queries, k, 2), scanned)
+    weights = reference.neighbour_weights(reference.distances(bits[-100:], bits[:6500]), k)
+    assert_allclose(scanned, weights @ D[:6500])
+
+
+def test_boxes_are_made_for_many_queries_and_kept_where_they_are_narrow():
+    random = np.random.default_rng(0)
+    for n_dimensions, is_kept in ((3, True), (200, False)):
+        bits = random.normal(size=(20_000, n_dimensions)) @ random.normal(size=(n_dimensions, 256))
+        codes = reference.pack(bits > random.normal(size=256))
+        averager = CodeAverager(256, codes, np.ones((len(codes), 1)))
+        averager.average(codes[:10], 20, 1)
+        assert averager._boxes is None
+        averager.average(codes[:600], 20, 1)
+        assert (averager._boxes is not None) == is_kept
 
 
 steps = st.tuples(

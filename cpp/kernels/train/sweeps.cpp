@@ -13,7 +13,8 @@ using Bytes = int8_t;
 constexpr size_t kSideBySide = kSweptRows;
 #endif
 
-void sweep(const SweptSplit* splits, size_t n_splits, const int8_t* ranks, uint8_t* slots) {
+void sweep(const SweptSplit* splits, size_t n_splits, const int8_t* ranks, const uint8_t* parts,
+           uint8_t part, uint8_t* slots) {
   for (size_t row = 0; row < kSweptRows; row += kSideBySide * sizeof(Bytes)) {
     Bytes at[kSideBySide] = {};
     for (const SweptSplit* split = splits; split != splits + n_splits; ++split) {
@@ -28,8 +29,15 @@ void sweep(const SweptSplit* splits, size_t n_splits, const int8_t* ranks, uint8
     }
     HASHLDL_UNROLL
     for (size_t i = 0; i < kSideBySide; ++i) {
-      const Bytes own = at[i];
-      std::memcpy(slots + row + i * sizeof own, &own, sizeof own);
+      const size_t first = row + i * sizeof(Bytes);
+      Bytes own = at[i];
+      if (parts) {
+        Bytes own_parts, before;
+        std::memcpy(&own_parts, parts + first, sizeof own);
+        std::memcpy(&before, slots + first, sizeof own);
+        own = own_parts == int8_t(part) ? own : before;
+      }
+      std::memcpy(slots + first, &own, sizeof own);
     }
   }
 }

@@ -18,8 +18,10 @@ struct SweptSplit {
 };
 
 struct SweepKernels {
-  // Starts kSweptRows rows in slot 0, and writes the slots where they end.
-  void (*sweep)(const SweptSplit* splits, size_t n_splits, const int8_t* ranks, uint8_t* slots);
+  // Starts kSweptRows rows in slot 0, and writes the slots where they end. Unless `parts` is null,
+  // it writes only those of the rows that lie in the given part.
+  void (*sweep)(const SweptSplit* splits, size_t n_splits, const int8_t* ranks,
+                const uint8_t* parts, uint8_t part, uint8_t* slots);
 };
 HASHLDL_KERNEL_TABLE(SweepKernels, sweep_kernels)
 

@@ -86,12 +86,21 @@ class KernelFunction(Storable):
         return type(self)(self.kernel, self.weights * factors, self.bias * factors)
 
     @cached_property
-    def _panels(self) -> _core.Weights:
-        return _core.Weights(np.ascontiguousarray(self.weights, np.float32))
+    def _used(self) -> tuple[slice, _core.Weights]:
+        """A blend may use only the degrees or only the logits, and leave the other half zero."""
+        columns = np.flatnonzero(self.weights.any(axis=0))
+        used = slice(columns[0], columns[-1] + 1) if len(columns) else slice(0, 1)
+        return used, _core.Weights(np.ascontiguousarray(self.weights[:, used], np.float32))
 
     def __call__(self, X: Array, n_threads: int) -> Array:
-        sums = np.empty((len(X), len(self.bias)))
-        sums[:] = self.bias
+        used, panels = self._used
+        sums = np.empty((len(X), used.stop - used.start))
+        sums[:] = self.bias[used]
         for rows in row_slices(len(X), X.shape[1], n_threads * _CACHED_VALUES):
-            self.kernel.add_sums(X[rows], self._panels, sums[rows], n_threads)
-        return sums
+            self.kernel.add_sums(X[rows], panels, sums[rows], n_threads)
+        if sums.shape[1] == len(self.bias):
+            return sums
+        whole = np.empty((len(X), len(self.bias)))
+        whole[:] = self.bias
+        whole[:, used] = sums
+        return whole

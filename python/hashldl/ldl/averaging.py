@@ -12,6 +12,10 @@ from hashldl._saving.storage import Storable
 from hashldl.codes import check_codes
 from hashldl.ldl._room import Room, padded, spare_rows, with_singles
 
+# Boxes take as long to make as so many scans, and are of use among so many distinct codes if they
+# leave at most this share to scan.
+_QUERIES_FOR_BOXES, _CODES_FOR_BOXES, _MOST_SCANNED = 500, 8192, 0.4
+
 
 def with_weights(values: Array, weights: Array | None) -> Array:
     """Return what to average so that `by_weight` of the result is the weighted mean."""
@@ -50,6 +54,8 @@ class CodeAverager(Storable):
         self._groups = _core.Groups(counted)
         self._distinct = self._index_of(counted[self._groups.first_rows])
         self._means = _core.Averager(self._groups, self._totals(distributions))
+        self._boxes: _core.BoxedCodes | None = None
+        self._n_queries = 0
 
     @cached_property
     def _twins(self) -> Twins | None:
@@ -92,6 +98,7 @@ class CodeAverager(Storable):
             grown.codes, grown.distributions, grown.weights, grown.twins, _ = room.in_use()
             grown.n_bits, grown._groups, grown._means = self.n_bits, self._groups, self._means
             grown._room, grown._distinct = room, self._distinct.added(codes, None, 1)[0]
+            grown._boxes, grown._n_queries = self._boxes, self._n_queries
             return grown
         grown = CodeAverager(
             self.n_bits,
@@ -104,14 +111,29 @@ class CodeAverager(Storable):
             grown._make_room(spare_rows(n_old))
         return grown
 
+    def _averaged(
+        self,
+        values: _core.Averager,
+        queries: Codes,
+        ks: Sequence[int],
+        own: list[int] | None,
+        n_threads: int,
+    ) -> Array:
+        before, self._n_queries = self._n_queries, self._n_queries + len(queries)
+        is_due = before < _QUERIES_FOR_BOXES <= self._n_queries
+        if is_due and self._distinct.n_rows >= _CODES_FOR_BOXES:
+            boxes = _core.BoxedCodes(self._distinct)
+            self._boxes = boxes if boxes.share_scanned(ks[-1]) <= _MOST_SCANNED else None
+        return values.average_nearest(self._distinct, self._boxes, queries, ks, own, n_threads)
+
     def average(self, queries: Codes, k: int, n_threads: int) -> Array:
         """Return each query's mean over its k nearest rows; ties share the remaining weight."""
-        means = self._means.average_nearest(self._distinct, queries, [k], None, n_threads)[0]
+        means = self._averaged(self._means, queries, [k], None, n_threads)[0]
         return by_weight(means, self.weights)
 
     def deviation(self, queries: Codes, k: int, n_threads: int) -> Array:
         """Return the standard deviations that go with `average`."""
-        squares = self._squares.average_nearest(self._distinct, queries, [k], None, n_threads)[0]
+        squares = self._averaged(self._squares, queries, [k], None, n_threads)[0]
         means = self.average(queries, k, n_threads)
         return np.sqrt((by_weight(squares, self.weights) - means**2).clip(0))
 
@@ -120,7 +142,7 @@ class CodeAverager(Storable):
     ) -> Array:
         """Return `average` for each of the ascending `ks`, without each query's own row, if any."""
         own = None if rows is None else rows.tolist()
-        means = self._means.average_nearest(self._distinct, queries, ks, own, n_threads)
+        means = self._averaged(self._means, queries, ks, own, n_threads)
         return by_weight(means.clip(0), self.weights)
 
     def average_other_folds(self, rows: Array, folds: Array, k: int, n_threads: int) -> Array:

@@ -16,9 +16,10 @@ from hashldl._base.validation import check_choice, check_integer, check_n_bits, 
 from hashldl._rows.training_set import Draw, TrainingSet, effective_share
 from hashldl.hashing.hyperplanes import Hyperplanes
 from hashldl.kernel_features import MAX_ANCHORS
-from hashldl.ldl._learner import Targets
+from hashldl.ldl._learner import Predictor, Targets
 from hashldl.ldl._pooling import Opinions, fit_pooling, pool
 from hashldl.ldl._step_one import LEARNERS, StepOne, narrowed
+from hashldl.ldl.anchor_functions import KernelFunction
 from hashldl.ldl.averaging import CodeAverager
 from hashldl.ldl.hamming_neighbors import HammingNeighborsLDL
 from hashldl.ldl.held_out import HeldOut, HoldOut
@@ -32,6 +33,7 @@ _MAX_AUTO_NEIGHBORS = 500
 # Fewer rows cannot show what to trust, so the training mean is used.
 _MIN_POOLING_ROWS = 6
 _DITHER = 0.5
+_ROWS_FOR_HALVES = 500
 _OF_STEP_ONE = 2  # The opinions that need no neighbours come first.
 _OF_DEGREES = 3  # Then comes the one that needs only their degrees.
 # With so many rows the search must earn its time, and with so many labels the wider values must
@@ -264,14 +266,14 @@ class TwoStepLDL(HammingNeighborsLDL):
             opinions += [as_logits(root_means), logits - near_logits]
         return np.array(opinions)
 
-    def _regress(self, X: Array) -> Array:
+    def _regress(self, X: Array, functions: list[Predictor] | None = None) -> Array:
         if self.narrowing_ is not None:
             X = self.narrowing_(X)
         elif is_sparse(X):
             chunks = row_slices(*X.shape) or [slice(0)]
-            return np.vstack([self._regress(as_floats(X[rows])) for rows in chunks])
+            return np.vstack([self._regress(as_floats(X[rows]), functions) for rows in chunks])
         total = np.zeros((len(X), 2 * self.n_labels_))
-        for function in self.regressions_:
+        for function in functions or self.regressions_:
             total += function(X, thread_count(self.n_jobs))
         return total
 
@@ -286,9 +288,20 @@ class TwoStepLDL(HammingNeighborsLDL):
 
     def _predict(self, X: Array) -> Array:
         n_threads, weights = thread_count(self.n_jobs), self.pooling_weights_
-        predictions = np.empty((len(X), self.n_labels_))
+        predictions, functions = np.empty((len(X), self.n_labels_)), None
+        if (
+            len(X) >= _ROWS_FOR_HALVES
+            and np.count_nonzero(weights) == 1
+            and weights[:_OF_STEP_ONE].any()
+        ):
+            # Only the degrees or only the logits count, and kernels skip columns of zeros.
+            used = (weights[:_OF_STEP_ONE] != 0).repeat(self.n_labels_)
+            functions = [
+                each.times(used) if isinstance(each, KernelFunction) else each
+                for each in self.regressions_
+            ]
         for rows in row_slices(len(X), 8 * self.n_labels_):
-            regressed, means = self._regress(X[rows]), None
+            regressed, means = self._regress(X[rows], functions), None
             if weights[_OF_STEP_ONE:].any():
                 codes = self.hyperplanes_.encode(regressed, n_threads)
                 means = self.averager_.average(codes, self.n_neighbors_, n_threads)
