@@ -191,3 +191,14 @@ def test_a_long_batch_that_skips_an_unused_half_predicts_as_short_ones_do(half):
     assert_array_equal(
         model.predict(X), np.vstack([model.predict(part) for part in np.split(X, 9)])
     )
+
+
+def test_a_bad_value_in_a_long_batch_is_cited_by_its_own_row():
+    X = np.random.default_rng(0).normal(size=(1500, 60))
+    model = TwoStepLDL(random_state=0).fit(X[:200], softmax(X[:200, :3], axis=1))
+    X[1300, 2] = np.inf
+    with pytest.raises(ValueError, match=r"row 1,?300"):
+        model.predict(X)
+    X[1300, 2] = np.nan
+    with pytest.raises(ValueError, match=r"row 1,?300"):
+        model.predict(X)

@@ -9,10 +9,10 @@ import numpy as np
 
 from hashldl._base.estimator import generator, with_parameters
 from hashldl._base.limits import MAX_NARROW_FEATURES
-from hashldl._base.matrices import as_floats, is_sparse, row_slices
-from hashldl._base.threads import one_blas_thread, thread_count
+from hashldl._base.matrices import CHUNK_VALUES, as_floats, is_sparse, row_slices
+from hashldl._base.threads import for_each, one_blas_thread, thread_count
 from hashldl._base.types import Array, Codes, Seed
-from hashldl._base.validation import check_choice, check_integer, check_n_bits, owned
+from hashldl._base.validation import RowError, check_choice, check_integer, check_n_bits, owned
 from hashldl._rows.training_set import Draw, TrainingSet, effective_share
 from hashldl.hashing.hyperplanes import Hyperplanes
 from hashldl.kernel_features import MAX_ANCHORS
@@ -33,7 +33,7 @@ _MAX_AUTO_NEIGHBORS = 500
 # Fewer rows cannot show what to trust, so the training mean is used.
 _MIN_POOLING_ROWS = 6
 _DITHER = 0.5
-_ROWS_FOR_HALVES = 500
+_CHUNK_ROWS = 512
 _OF_STEP_ONE = 2  # The opinions that need no neighbours come first.
 _OF_DEGREES = 3  # Then comes the one that needs only their degrees.
 # With so many rows the search must earn its time, and with so many labels the wider values must
@@ -266,45 +266,60 @@ class TwoStepLDL(HammingNeighborsLDL):
             opinions += [as_logits(root_means), logits - near_logits]
         return np.array(opinions)
 
-    def _regress(self, X: Array, functions: list[Predictor] | None = None) -> Array:
+    def _regress(self, X: Array, functions: list[Predictor], n_threads: int) -> Array:
         if self.narrowing_ is not None:
             X = self.narrowing_(X)
         elif is_sparse(X):
-            chunks = row_slices(*X.shape) or [slice(0)]
-            return np.vstack([self._regress(as_floats(X[rows]), functions) for rows in chunks])
+            chunks = (as_floats(X[rows]) for rows in row_slices(*X.shape) or [slice(0)])
+            return np.vstack([self._regress(chunk, functions, n_threads) for chunk in chunks])
         total = np.zeros((len(X), 2 * self.n_labels_))
-        for function in functions or self.regressions_:
-            total += function(X, thread_count(self.n_jobs))
+        for function in functions:
+            total += function(X, n_threads)
         return total
 
     def _encode(self, X: Array) -> Codes:
-        return self.hyperplanes_.encode(self._regress(X), thread_count(self.n_jobs))
+        return self._regress_and_encode(X)[1]
+
+    def _regress_and_encode(self, X: Array) -> tuple[Array, Codes]:
+        n_threads = thread_count(self.n_jobs)
+        regressed = self._regress(X, self.regressions_, n_threads)
+        return regressed, self.hyperplanes_.encode(regressed, n_threads)
 
     def _entries(self, X: Array, D: Array) -> tuple[Codes, Array]:
-        held_out = self._regress(X)
-        codes = self.hyperplanes_.encode(held_out, thread_count(self.n_jobs))
+        held_out, codes = self._regress_and_encode(X)
         is_wide = self.averager_.distributions.shape[1] > self.n_labels_
         return codes, _neighbor_values(D, held_out) if is_wide else D
 
+    def _functions_that_count(self) -> list[Predictor]:
+        """Where only the degrees or only the logits are pooled, kernels can skip the others."""
+        of_halves, of_neighbors = np.split(self.pooling_weights_ != 0, [_OF_STEP_ONE])
+        if of_halves.all() or of_neighbors.any():
+            return self.regressions_
+        used = of_halves.repeat(self.n_labels_)
+        return [f.times(used) if isinstance(f, KernelFunction) else f for f in self.regressions_]
+
+    def _predict_rows(self, X: Array, functions: list[Predictor], n_threads: int) -> Array:
+        regressed, means = self._regress(X, functions, n_threads), None
+        if self.pooling_weights_[_OF_STEP_ONE:].any():
+            codes = self.hyperplanes_.encode(regressed, n_threads)
+            means = self.averager_.average(codes, self.n_neighbors_, n_threads)
+        opinions = self._opinions(regressed, means)
+        return pool(self.log_prior_, opinions, self.pooling_weights_[: len(opinions)])
+
     def _predict(self, X: Array) -> Array:
-        n_threads, weights = thread_count(self.n_jobs), self.pooling_weights_
-        predictions, functions = np.empty((len(X), self.n_labels_)), None
-        if (
-            len(X) >= _ROWS_FOR_HALVES
-            and np.count_nonzero(weights) == 1
-            and weights[:_OF_STEP_ONE].any()
-        ):
-            # Only the degrees or only the logits count, and kernels skip columns of zeros.
-            used = (weights[:_OF_STEP_ONE] != 0).repeat(self.n_labels_)
-            functions = [
-                each.times(used) if isinstance(each, KernelFunction) else each
-                for each in self.regressions_
-            ]
-        for rows in row_slices(len(X), 8 * self.n_labels_):
-            regressed, means = self._regress(X[rows], functions), None
-            if weights[_OF_STEP_ONE:].any():
-                codes = self.hyperplanes_.encode(regressed, n_threads)
-                means = self.averager_.average(codes, self.n_neighbors_, n_threads)
-            opinions = self._opinions(regressed, means)
-            predictions[rows] = pool(self.log_prior_, opinions, weights[: len(opinions)])
+        n_rows, n_threads = X.shape[0], thread_count(self.n_jobs)
+        chunks = row_slices(n_rows, max(8 * self.n_labels_, CHUNK_VALUES // _CHUNK_ROWS))
+        if len(chunks) <= 1:
+            return self._predict_rows(X, self.regressions_, n_threads)
+        predictions, functions = np.empty((n_rows, self.n_labels_)), self._functions_that_count()
+
+        # A thread for each chunk shares out NumPy's steps too.
+        def predict(rows: slice) -> None:
+            own_threads = max(1, n_threads // len(chunks))
+            try:
+                predictions[rows] = self._predict_rows(X[rows], functions, own_threads)
+            except RowError as error:
+                raise error.after(rows.start) from None
+
+        for_each(predict, chunks, n_threads)
         return predictions
