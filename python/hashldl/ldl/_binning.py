@@ -9,12 +9,14 @@ import numpy as np
 
 from hashldl import _core
 from hashldl._base.matrices import as_floats, row_slices
+from hashldl._base.threads import for_each
 from hashldl._base.types import Array
 from hashldl._rows.training_set import Draw, TrainingSet
 from hashldl.ldl.logit_functions import Trees
 
 _MAX_ROWS, _MAX_VALUES = 1 << 18, 1 << 24
 _ROWS_PER_BIN, _BINS = 8, (32, 256)
+_LEAST_WIDTH = 512  # Even narrow rows must make enough chunks for the threads.
 
 
 def _edges(X: Array, n_bins: int) -> Array:
@@ -76,11 +78,14 @@ class Binned:
 
 def _by_fold(part: TrainingSet, folds: Array, trees: Sequence[Trees], n_threads: int) -> Array:
     sums = np.zeros((len(part), trees[0].values.shape[1]))
-    for rows in row_slices(len(part), part.shape[1]):
+
+    def add_up(rows: slice) -> None:
         X = as_floats(part.features[rows])
         for fold, own in enumerate(trees):
             inside = folds[rows] == fold
-            sums[rows][inside] = own(X[inside], n_threads)
+            sums[rows][inside] = own(X[inside], 1)
+
+    for_each(add_up, row_slices(len(part), part.shape[1] + _LEAST_WIDTH), n_threads)
     return sums
 
 

@@ -9,6 +9,7 @@ from scipy.sparse import csr_array, hstack
 
 from hashldl._base.limits import check_result_size
 from hashldl._base.matrices import as_floats, is_sparse, row_slices
+from hashldl._base.threads import for_each
 from hashldl._base.types import Array
 from hashldl._rows.training_set import Draw, TrainingSet
 from hashldl.ldl._learner import Predictor
@@ -95,11 +96,14 @@ def _scaled(X: Any) -> tuple[Any, Array, Array, Array]:
 
 def _by_fold(part: TrainingSet, folds: Array, models: list[Linear], n_threads: int) -> Array:
     logits = np.empty((len(part), len(models[0].bias)))
-    for rows in row_slices(len(part), 256 if part.is_sparse else part.shape[1]):
+
+    def predict(rows: slice) -> None:
         X = part.features[rows] if part.is_sparse else as_floats(part.features[rows])
         for fold, model in enumerate(models):
             inside = np.flatnonzero(folds[rows] == fold)
             logits[rows][inside] = model(X[inside], 1)
+
+    for_each(predict, row_slices(len(part), 256 if part.is_sparse else part.shape[1]), n_threads)
     return logits
 
 
@@ -139,7 +143,8 @@ class LinearLearner:
             sum(model.weights for model in models) / n_folds,
             sum(model.bias for model in models) / n_folds,
         )
-        return mean, data.gather(data.map(_by_fold, data.split(data.folds), models, n_threads=1))
+        held_out = data.map(_by_fold, data.split(data.folds), models, n_threads=self.n_threads)
+        return mean, data.gather(held_out)
 
     def fit(self, data: TrainingSet) -> tuple[Predictor, Array]:
         linear, logits = self.fit_logits(data)
