@@ -287,7 +287,7 @@ def test_a_missing_extra_is_named(tmp_path, monkeypatch):
 @pytest.mark.parametrize("name", ["matrix_6.1_SOL2", "matrix_7.4_GLNX86", "sparse_7.4_GLNX86"])
 def test_files_from_matlab_itself(public_data, name):
     path = public_data(f"formats/test{name}.mat")
-    expected = scipy.io.loadmat(path)["test" + name.split("_")[0]]
+    expected = scipy.io.loadmat(path, spmatrix=True)["test" + name.split("_")[0]]
     assert_array_equal(dense(datasets.load_vectors(path)), dense(expected))
 
 

@@ -102,7 +102,7 @@ class Matlab(Variables):
         check_declared_size(stored, 1, self.path.stat().st_size, name)
         check_memory(8 * math.prod(stored), name)
         with self.path.open("rb") as file:
-            values = scipy.io.loadmat(file, variable_names=[name])[name]
+            values = scipy.io.loadmat(file, variable_names=[name], spmatrix=True)[name]
         if values.dtype.kind == "c":
             raise ValueError(f"{name} holds complex numbers")
         if is_sparse(values):
