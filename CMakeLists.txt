@@ -32,6 +32,9 @@ file(GLOB core_sources CONFIGURE_DEPENDS
 add_library(hashldl_core STATIC ${core_sources})
 target_include_directories(hashldl_core PUBLIC cpp)
 target_link_libraries(hashldl_core PUBLIC Threads::Threads)
+# Reading these, and Eigen below, again for each file would take much of the build.
+target_precompile_headers(hashldl_core PRIVATE <algorithm> <chrono> <cmath> <condition_variable>
+  <functional> <memory> <memory_resource> <mutex> <numeric> <optional> <span> <thread> <vector>)
 
 # Everything in cpp/kernels is compiled once per instruction set. Eigen's namespace is renamed
 # each time, or the linker could hand an old CPU the AVX-512 copy of a shared template.
@@ -40,6 +43,7 @@ function(add_kernels level)
   add_library(kernels_${level} OBJECT ${kernel_sources})
   target_include_directories(kernels_${level} PRIVATE cpp)
   target_include_directories(kernels_${level} SYSTEM PRIVATE cpp/third_party/eigen)
+  target_precompile_headers(kernels_${level} PRIVATE <Eigen/Core>)
   string(TOUPPER ${level} LEVEL)
   target_compile_definitions(kernels_${level} PRIVATE
     HASHLDL_LEVEL=${level} HASHLDL_IS_${LEVEL} Eigen=Eigen_${level})
